@@ -1,0 +1,60 @@
+// Package catalog is the format in which berth describes instance types: their labels, sizes, attach limits and
+// prices. A Catalog is never changed once it is shared; whoever needs a different one makes a copy.
+package catalog
+
+import corev1 "k8s.io/api/core/v1"
+
+// Catalog lists the instance types that can be bought in one region.
+type Catalog struct {
+	Region string `json:"region"`
+	// EstimatedPrices is true when the prices were not read from the cloud's price list.
+	EstimatedPrices bool           `json:"estimatedPrices,omitempty"`
+	InstanceTypes   []InstanceType `json:"instanceTypes"`
+}
+
+// InstanceType is one kind of machine, as a node would report it.
+type InstanceType struct {
+	Name        string              `json:"name"`
+	Labels      map[string]string   `json:"labels"`
+	Capacity    corev1.ResourceList `json:"capacity"`
+	Allocatable corev1.ResourceList `json:"allocatable"`
+	// VolumeLimits is the most volumes that pods can attach, by CSI driver.
+	VolumeLimits map[string]int `json:"volumeLimits,omitempty"`
+	// SharedSlots is set where network interfaces and volumes draw on the same attachment slots.
+	SharedSlots *SharedSlots `json:"sharedSlots,omitempty"`
+	Offerings   []Offering   `json:"offerings"`
+}
+
+// SharedSlots describes an attach limit that falls as pods arrive, because they need more network interfaces.
+type SharedSlots struct {
+	Driver string `json:"driver"`
+	// Slots is what is left for the pods' volumes while the node has one interface.
+	Slots            int `json:"slots"`
+	PodsPerInterface int `json:"podsPerInterface"`
+	MaxInterfaces    int `json:"maxInterfaces"`
+}
+
+// Limit is the number of volumes that can attach beside so many pods that have an address of their own.
+// The network plugin keeps one spare interface.
+func (s SharedSlots) Limit(pods int) int {
+	interfaces := s.MaxInterfaces
+	if s.PodsPerInterface > 0 {
+		interfaces = min(interfaces, (pods+s.PodsPerInterface-1)/s.PodsPerInterface+1)
+	}
+	return max(0, s.Slots-max(0, interfaces-1))
+}
+
+// Offering is an instance type in one zone, bought in one way.
+type Offering struct {
+	Zone         string `json:"zone"`
+	ZoneID       string `json:"zoneID,omitempty"`
+	CapacityType string `json:"capacityType"`
+	// Price is in dollars an hour.
+	Price float64 `json:"price"`
+	// Labels are those that only nodes of this offering have, such as a reservation's ID.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Remaining is how many more instances a reservation holds. Nil means that the number is not limited.
+	Remaining *int `json:"remaining,omitempty"`
+	// Unavailable says why the offering cannot be launched for now. It still prices the nodes that exist.
+	Unavailable string `json:"unavailable,omitempty"`
+}
