@@ -1,0 +1,39 @@
+package marks
+
+import "encoding/json"
+
+const intentVersion = 1
+
+// Intent is what a NodeClaim was planned for.
+type Intent struct {
+	Version int `json:"version"`
+	// Wave is the ID of the decision that made the claim. The claims of one plan share it.
+	Wave string `json:"wave,omitempty"`
+	// InstanceType, Zone and Price are the offering that the plan chose, among those that the claim allows.
+	InstanceType string  `json:"instanceType"`
+	Zone         string  `json:"zone"`
+	Price        float64 `json:"price"`
+	// Pods counts the planned pods by their keys.
+	Pods map[string]int `json:"pods,omitempty"`
+	// Drivers are the CSI drivers that must register before the node opens.
+	Drivers []string `json:"drivers,omitempty"`
+	// For names the largest workloads among the pods, for people.
+	For string `json:"for,omitempty"`
+}
+
+// Encode returns the value of the Plan annotation.
+func (i Intent) Encode() string {
+	i.Version = intentVersion
+	text, _ := json.Marshal(i) // strings and finite numbers always encode
+	return string(text)
+}
+
+// IntentOf reads the Plan annotation. It reports false if there is none that this release understands.
+func IntentOf(annotations map[string]string) (Intent, bool) {
+	var intent Intent
+	text, ok := annotations[Plan]
+	if !ok || json.Unmarshal([]byte(text), &intent) != nil || intent.Version != intentVersion {
+		return Intent{}, false
+	}
+	return intent, true
+}
