@@ -1,0 +1,61 @@
+package marks
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// What berth writes while it removes nodes.
+const (
+	// Move, on a NodeClaim, holds an encoded Removal. On the claim's Node it holds the removal's ID, and is written and
+	// removed together with the disrupted taint: the node's pods are provided for, and nothing is launched for them.
+	Move = "berth.sh/move"
+	// AvoidTaint, with effect PreferNoSchedule, turns evicted pods away from the nodes that are not meant for them.
+	AvoidTaint = "berth.sh/avoid"
+	// Adopted, on a NodeClaim, is "true" if Karpenter launched it.
+	Adopted = "berth.sh/adopted"
+)
+
+// What people write to govern disruption. Each takes the value "true".
+const (
+	// PauseDisruption on the namespace kube-system stops all disruption, and on a NodePool that of its nodes.
+	PauseDisruption = "berth.sh/pause-disruption"
+	// ReleaseLocalVolumes, on a Node or a NodePool, lets a node go although data on its local disks goes with it.
+	ReleaseLocalVolumes = "berth.sh/release-local-volumes"
+	// ConsolidateAdopted, on a NodePool, lets the nodes that Karpenter launched be replaced for price.
+	ConsolidateAdopted = "berth.sh/consolidate-adopted"
+	// BudgetedExpiry, on a NodePool, has expired nodes replaced as drifted ones are.
+	BudgetedExpiry = "berth.sh/budgeted-expiry"
+)
+
+const removalVersion = 1
+
+// Removal is a move under way, as each claim that it removes records it.
+type Removal struct {
+	Version int       `json:"version"`
+	ID      string    `json:"id"`
+	Reason  string    `json:"reason"`
+	Started time.Time `json:"started"`
+	// Sources and Replacements name all the claims that the move removes and creates.
+	Sources      []string `json:"sources"`
+	Replacements []string `json:"replacements,omitempty"`
+	// Destinations lists this claim's pods, as "namespace/name", under the NodeClaim or Node that is to take them.
+	Destinations map[string][]string `json:"destinations,omitempty"`
+}
+
+// Encode returns the value of a claim's Move annotation.
+func (r Removal) Encode() string {
+	r.Version = removalVersion
+	text, _ := json.Marshal(r) // strings and a present-day time always encode
+	return string(text)
+}
+
+// RemovalOf reads a claim's Move annotation. It reports false if there is none that this release understands.
+func RemovalOf(annotations map[string]string) (Removal, bool) {
+	var removal Removal
+	text, ok := annotations[Move]
+	if !ok || json.Unmarshal([]byte(text), &removal) != nil || removal.Version != removalVersion {
+		return Removal{}, false
+	}
+	return removal, true
+}
