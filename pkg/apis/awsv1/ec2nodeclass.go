@@ -37,10 +37,12 @@ type EC2NodeClassSpec struct {
 	// SubnetSelectorTerms choose subnets. A subnet is chosen if any term matches it.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=30
+	// +kubebuilder:validation:XValidation:rule="!self.all(t, has(t.id) && has(t.tags))",message="id cannot be combined with tags"
 	SubnetSelectorTerms []SubnetSelectorTerm `json:"subnetSelectorTerms"`
 	// SecurityGroupSelectorTerms choose security groups. All that match are attached.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=30
+	// +kubebuilder:validation:XValidation:rule="!self.all(t, has(t.id) && (has(t.name) || has(t.tags))) && !self.all(t, has(t.name) && has(t.tags))",message="id and name cannot be combined with other fields"
 	SecurityGroupSelectorTerms []SecurityGroupSelectorTerm `json:"securityGroupSelectorTerms"`
 	// AMISelectorTerms choose images. Each instance type gets the newest that suits it.
 	// +kubebuilder:validation:MinItems=1
@@ -49,6 +51,7 @@ type EC2NodeClassSpec struct {
 	AMISelectorTerms []AMISelectorTerm `json:"amiSelectorTerms"`
 	// CapacityReservationSelectorTerms choose the capacity reservations that nodes may launch into.
 	// +kubebuilder:validation:MaxItems=30
+	// +kubebuilder:validation:XValidation:rule="size(self) == 0 || !self.all(t, has(t.id) && (has(t.tags) || has(t.ownerID) || has(t.instanceMatchCriteria)))",message="id cannot be combined with other fields"
 	CapacityReservationSelectorTerms []CapacityReservationSelectorTerm `json:"capacityReservationSelectorTerms,omitempty"`
 	// PlacementGroupSelector chooses the placement group that nodes launch into.
 	PlacementGroupSelector *PlacementGroupSelector `json:"placementGroupSelector,omitempty"`

@@ -14,7 +14,7 @@ type BlockDeviceMapping struct {
 
 // BlockDevice is an EBS volume that is made at launch.
 // +kubebuilder:validation:XValidation:rule="has(self.volumeSize) || has(self.snapshotID)",message="set volumeSize or snapshotID"
-// +kubebuilder:validation:XValidation:rule="!has(self.volumeInitializationRate) || (has(self.snapshotID) && self.snapshotID != ”)",message="volumeInitializationRate needs a snapshotID"
+// +kubebuilder:validation:XValidation:rule="!has(self.volumeInitializationRate) || (has(self.snapshotID) && size(self.snapshotID) > 0)",message="volumeInitializationRate needs a snapshotID"
 type BlockDevice struct {
 	// VolumeSize is a whole number of Gi, G, Ti or T.
 	// +kubebuilder:validation:Schemaless

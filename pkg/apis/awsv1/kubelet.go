@@ -18,10 +18,12 @@ type KubeletConfiguration struct {
 	// SystemReserved is kept for the operating system.
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k in ['cpu', 'memory', 'ephemeral-storage', 'pid'])",message="keys are cpu, memory, ephemeral-storage and pid"
 	// +kubebuilder:validation:MaxProperties=4
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !self[k].startsWith('-'))",message="amounts may not be negative"
 	SystemReserved map[string]string `json:"systemReserved,omitempty"`
 	// KubeReserved is kept for the kubelet and the container runtime.
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k in ['cpu', 'memory', 'ephemeral-storage', 'pid'])",message="keys are cpu, memory, ephemeral-storage and pid"
 	// +kubebuilder:validation:MaxProperties=4
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !self[k].startsWith('-'))",message="amounts may not be negative"
 	KubeReserved map[string]string `json:"kubeReserved,omitempty"`
 	// EvictionHard holds, by signal, the quantity or percentage at which pods are evicted at once.
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k in ['memory.available', 'nodefs.available', 'nodefs.inodesFree', 'imagefs.available', 'imagefs.inodesFree', 'pid.available'])",message="keys are memory.available, nodefs.available, nodefs.inodesFree, imagefs.available, imagefs.inodesFree and pid.available"

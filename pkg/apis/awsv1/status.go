@@ -59,3 +59,6 @@ type CapacityReservation struct {
 	// +kubebuilder:validation:Enum=active;expiring
 	State string `json:"state,omitempty"`
 }
+
+// StatusConditions returns the conditions, for reading or changing.
+func (in *EC2NodeClass) StatusConditions() *[]metav1.Condition { return &in.Status.Conditions }

@@ -95,3 +95,6 @@ type ProvisioningRequestStatus struct {
 	// +kubebuilder:validation:MaxProperties=64
 	ProvisioningClassDetails map[string]string `json:"provisioningClassDetails,omitempty"`
 }
+
+// StatusConditions returns the conditions, for reading or changing.
+func (in *ProvisioningRequest) StatusConditions() *[]metav1.Condition { return &in.Status.Conditions }

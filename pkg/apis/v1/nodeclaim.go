@@ -48,8 +48,10 @@ type NodeClaimSpec struct {
 	// +optional
 	Resources ResourceRequirements `json:"resources,omitzero"`
 	// Taints are put on the node.
+	// +kubebuilder:validation:XValidation:rule="self.all(t, t.effect in ['NoSchedule', 'PreferNoSchedule', 'NoExecute'])",message="effect must be NoSchedule, PreferNoSchedule or NoExecute"
 	Taints []corev1.Taint `json:"taints,omitempty"`
 	// StartupTaints are put on the node for something else to remove.
+	// +kubebuilder:validation:XValidation:rule="self.all(t, t.effect in ['NoSchedule', 'PreferNoSchedule', 'NoExecute'])",message="effect must be NoSchedule, PreferNoSchedule or NoExecute"
 	StartupTaints []corev1.Taint `json:"startupTaints,omitempty"`
 	// ExpireAfter is the age at which the node is drained and deleted, or Never.
 	// +kubebuilder:default="720h"
@@ -97,3 +99,6 @@ type NodeClaimStatus struct {
 	// Conditions follow the node through its life.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
+
+// StatusConditions returns the conditions, for reading or changing.
+func (in *NodeClaim) StatusConditions() *[]metav1.Condition { return &in.Status.Conditions }

@@ -68,6 +68,7 @@ type NodeClaimTemplate struct {
 type TemplateMetadata struct {
 	// Labels are put on each node, and pods may select them.
 	// +kubebuilder:validation:MaxProperties=100
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.matches('^([^/]*[.])?karpenter[.](sh|k8s[.]aws)/|^kubernetes[.]io/hostname$') || k.matches('^karpenter[.]sh/capacity-type$|^karpenter[.]k8s[.]aws/(ec2nodeclass|placement-group-(id|partition)|capacity-reservation-(id|type|interruptible)|instance-(family|size|category|generation|cpu|cpu-manufacturer|cpu-sustained-clock-speed-mhz|memory|hypervisor|gpu-(name|manufacturer|count|memory)|accelerator-(name|manufacturer|count)|local-nvme|network-bandwidth|ebs-bandwidth|encryption-in-transit-supported|capability-flex|tenancy))$'))",message="kubernetes.io/hostname, karpenter.sh/nodepool and unknown labels in karpenter.sh and karpenter.k8s.aws are reserved"
 	Labels map[string]string `json:"labels,omitempty"`
 	// Annotations are put on each node.
 	Annotations map[string]string `json:"annotations,omitempty"`
@@ -80,10 +81,13 @@ type NodeClaimTemplateSpec struct {
 	NodeClassRef NodeClassReference `json:"nodeClassRef"`
 	// Requirements must all hold for a node. An empty list allows every instance type, zone and capacity type.
 	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:XValidation:rule="!self.key.matches('^([^/]*[.])?karpenter[.](sh|k8s[.]aws)/|^kubernetes[.]io/hostname$') || self.key.matches('^karpenter[.]sh/capacity-type$|^karpenter[.]k8s[.]aws/(ec2nodeclass|placement-group-(id|partition)|capacity-reservation-(id|type|interruptible)|instance-(family|size|category|generation|cpu|cpu-manufacturer|cpu-sustained-clock-speed-mhz|memory|hypervisor|gpu-(name|manufacturer|count|memory)|accelerator-(name|manufacturer|count)|local-nvme|network-bandwidth|ebs-bandwidth|encryption-in-transit-supported|capability-flex|tenancy))$')",message="kubernetes.io/hostname, karpenter.sh/nodepool and unknown labels in karpenter.sh and karpenter.k8s.aws are reserved"
 	Requirements []Requirement `json:"requirements"`
 	// Taints are put on each node. Only pods that tolerate them are planned for it.
+	// +kubebuilder:validation:XValidation:rule="self.all(t, t.effect in ['NoSchedule', 'PreferNoSchedule', 'NoExecute'])",message="effect must be NoSchedule, PreferNoSchedule or NoExecute"
 	Taints []corev1.Taint `json:"taints,omitempty"`
 	// StartupTaints are put on each node for something else to remove. Pods need not tolerate them.
+	// +kubebuilder:validation:XValidation:rule="self.all(t, t.effect in ['NoSchedule', 'PreferNoSchedule', 'NoExecute'])",message="effect must be NoSchedule, PreferNoSchedule or NoExecute"
 	StartupTaints []corev1.Taint `json:"startupTaints,omitempty"`
 	// ExpireAfter is the age at which a node is drained and deleted, or Never.
 	// +kubebuilder:default="720h"
@@ -162,3 +166,6 @@ type NodePoolStatus struct {
 	// Conditions say whether the pool can launch nodes.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
+
+// StatusConditions returns the conditions, for reading or changing.
+func (in *NodePool) StatusConditions() *[]metav1.Condition { return &in.Status.Conditions }

@@ -58,3 +58,6 @@ type NodeOverlayStatus struct {
 	// Conditions say whether the overlay is applied.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
+
+// StatusConditions returns the conditions, for reading or changing.
+func (in *NodeOverlay) StatusConditions() *[]metav1.Condition { return &in.Status.Conditions }

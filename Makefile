@@ -1,0 +1,25 @@
+# Further targets are in make/*.mk. One that writes generated files makes itself a prerequisite of `generate`.
+
+GO ?= go
+LDFLAGS := $(if $(VERSION),-X github.com/berth-autoscaler/berth/pkg/internal/version.stamped=$(VERSION))
+
+.DEFAULT_GOAL := help
+.PHONY: help build test generate generate-api
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build berth and berth-sandbox into bin/
+	@echo "Building into bin/. The first build fetches and compiles the dependencies, which takes a few minutes."
+	$(GO) build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+test: ## Run every test; the first run installs a Kubernetes control plane in your cache
+	@echo "Running the tests. Some start a real control plane on loopback, and install its programs first if need be."
+	$(GO) test -timeout 40m $(TESTFLAGS) ./...
+
+generate: generate-api ## Rewrite the generated code, manifests and reference pages
+
+generate-api:
+	$(GO) tool controller-gen object crd paths=./pkg/apis/... output:crd:dir=pkg/apis/crds
+
+include $(sort $(wildcard make/*.mk))

@@ -1,0 +1,59 @@
+package validation
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+)
+
+var (
+	reservable      = []string{"cpu", "memory", "ephemeral-storage", "pid"}
+	evictionSignals = []string{"memory.available", "nodefs.available", "nodefs.inodesFree", "imagefs.available", "imagefs.inodesFree", "pid.available"}
+)
+
+func (c *checker) kubelet(k *awsv1.KubeletConfiguration) {
+	path := specPath.Child("kubelet")
+	between(c, path.Child("maxPods"), k.MaxPods, 0, math.MaxInt32)
+	between(c, path.Child("podsPerCore"), k.PodsPerCore, 0, math.MaxInt32)
+	between(c, path.Child("imageGCHighThresholdPercent"), k.ImageGCHighThresholdPercent, 0, 100)
+	between(c, path.Child("imageGCLowThresholdPercent"), k.ImageGCLowThresholdPercent, 0, 100)
+	if high, low := k.ImageGCHighThresholdPercent, k.ImageGCLowThresholdPercent; high != nil && low != nil {
+		c.check(*high > *low, path.Child("imageGCHighThresholdPercent"), *high, "must be above imageGCLowThresholdPercent")
+	}
+	c.amounts(path.Child("kubeReserved"), k.KubeReserved, reservable, isQuantity)
+	c.amounts(path.Child("systemReserved"), k.SystemReserved, reservable, isQuantity)
+	c.amounts(path.Child("evictionHard"), k.EvictionHard, evictionSignals, isThreshold)
+	c.amounts(path.Child("evictionSoft"), k.EvictionSoft, evictionSignals, isThreshold)
+	signals, periods := slices.Sorted(maps.Keys(k.EvictionSoft)), slices.Sorted(maps.Keys(k.EvictionSoftGracePeriod))
+	c.check(slices.Equal(signals, periods), path.Child("evictionSoftGracePeriod"), periods, "must have the same keys as evictionSoft")
+}
+
+func (c *checker) amounts(path *field.Path, amounts map[string]string, keys []string, valid func(string) bool) {
+	for _, key := range slices.Sorted(maps.Keys(amounts)) {
+		oneOf(c, path, &key, keys...)
+		c.check(valid(amounts[key]), path.Key(key), amounts[key], "is not a valid amount")
+	}
+}
+
+func isQuantity(text string) bool {
+	if len(text) > 32 || strings.Contains(strings.ToLower(text), "e-") {
+		return false // parsing a far negative exponent takes unbounded time
+	}
+	quantity, err := resource.ParseQuantity(text)
+	return err == nil && quantity.Sign() >= 0
+}
+
+func isThreshold(text string) bool {
+	if number, ok := strings.CutSuffix(text, "%"); ok {
+		percent, err := strconv.ParseFloat(number, 64)
+		return err == nil && percent >= 0 && percent <= 100
+	}
+	return isQuantity(text)
+}
