@@ -33,6 +33,8 @@ type InstanceType struct {
 	Hypervisor    string   // "nitro" or "xen"; empty on metal
 	BareMetal     bool
 	Burstable     bool
+	// NestedVirtualization is true if the type can run virtual machines.
+	NestedVirtualization bool `json:",omitempty"`
 
 	VCPUs           int
 	CPUManufacturer string  // "Intel", "AMD", "AWS"

@@ -1,0 +1,142 @@
+package instancetype
+
+import (
+	"math"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	"github.com/berth-autoscaler/berth/pkg/internal/ec2data"
+)
+
+const (
+	mebibyte    = 1 << 20
+	windowsPods = 110
+)
+
+// machine is what the hardware contributes to a node's size.
+type machine struct {
+	vcpus      int64
+	memoryMiB  int64
+	arm        bool
+	localGB    int64
+	interfaces int // on the default card
+	addresses  int // of one interface
+}
+
+func machineOf(facts ec2data.InstanceType) machine {
+	m := machine{
+		vcpus: int64(facts.VCPUs), memoryMiB: facts.MemoryMiB, arm: architecture(facts) == "arm64",
+		localGB: facts.InstanceStorageGB, addresses: facts.IPv4PerInterface,
+	}
+	if facts.DefaultNetworkCard < len(facts.NetworkCards) {
+		m.interfaces = facts.NetworkCards[facts.DefaultNetworkCard].MaxInterfaces
+	}
+	return m
+}
+
+// podsWith counts two host-network pods beside those that so many interfaces have addresses for.
+func (m machine) podsWith(interfaces int) int64 {
+	if interfaces <= 0 {
+		return 0
+	}
+	return int64(interfaces*(m.addresses-1) + 2)
+}
+
+func (l layout) pods(m machine) int64 {
+	pods := m.podsWith(l.podInterfaces(m))
+	if l.windows() {
+		pods = windowsPods
+	}
+	if l.kubelet.MaxPods != nil {
+		pods = int64(*l.kubelet.MaxPods)
+	}
+	if perCore := l.kubelet.PodsPerCore; perCore != nil && *perCore > 0 && l.family != awsv1.AMIFamilyBottlerocket {
+		pods = min(pods, int64(*perCore)*m.vcpus)
+	}
+	return pods
+}
+
+func (l layout) memoryBytes(m machine) int64 {
+	mib := m.memoryMiB
+	if m.arm {
+		mib -= 64 // Graviton reserves it for the contiguous memory allocator
+	}
+	return (mib - int64(math.Ceil(float64(mib)*l.VMMemoryOverhead))) * mebibyte
+}
+
+// size returns the four resources that every node has.
+func (l layout) size(m machine) (capacity, allocatable corev1.ResourceList) {
+	cpu, memory, storage, pods := m.vcpus*1000, l.memoryBytes(m), l.diskBytes, l.pods(m)
+	if l.raid0 && m.localGB > 0 {
+		storage = m.localGB * 1e9
+	}
+	// Amazon Linux reserves memory by the interfaces' pod count, whatever maxPods says.
+	reservedFor := m.podsWith(m.interfaces)
+	if l.windows() || l.family == awsv1.AMIFamilyBottlerocket {
+		reservedFor = pods
+	}
+	return resources(cpu, memory, storage, pods), resources(
+		cpu-l.reserved(corev1.ResourceCPU, reservedMillicores(m.vcpus)),
+		memory-l.reserved(corev1.ResourceMemory, (255+11*reservedFor)*mebibyte)-l.eviction("memory.available", "100Mi", memory),
+		storage-l.reserved(corev1.ResourceEphemeralStorage, 1<<30)-l.eviction("nodefs.available", "10%", storage),
+		pods)
+}
+
+func resources(millicores, memory, storage, pods int64) corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU:              *resource.NewMilliQuantity(max(0, millicores), resource.DecimalSI),
+		corev1.ResourceMemory:           *resource.NewQuantity(max(0, memory), resource.BinarySI),
+		corev1.ResourceEphemeralStorage: *resource.NewQuantity(max(0, storage), resource.BinarySI),
+		corev1.ResourcePods:             *resource.NewQuantity(max(0, pods), resource.DecimalSI),
+	}
+}
+
+// reservedMillicores is 6% of the first core, 1% of the second, 0.5% of the next two and 0.25% of the rest.
+func reservedMillicores(vcpus int64) int64 {
+	between := func(from, to int64) int64 { return max(0, min(vcpus, to)-from) }
+	return 60*between(0, 1) + 10*between(1, 2) + 5*between(2, 4) + 25*between(4, vcpus)/10
+}
+
+// reserved adds systemReserved to kubeReserved, in millicores or bytes.
+func (l layout) reserved(name corev1.ResourceName, kubeDefault int64) int64 {
+	amount := func(amounts map[string]string, fallback int64) int64 {
+		quantity, err := resource.ParseQuantity(amounts[string(name)])
+		switch {
+		case err != nil:
+			return fallback
+		case name == corev1.ResourceCPU:
+			return quantity.MilliValue()
+		}
+		return quantity.Value()
+	}
+	return amount(l.kubelet.KubeReserved, kubeDefault) + amount(l.kubelet.SystemReserved, 0)
+}
+
+func (l layout) eviction(signal, fallback string, capacity int64) int64 {
+	if bytes, ok := Threshold(l.kubelet.EvictionHard[signal], capacity); ok {
+		return bytes
+	}
+	bytes, _ := Threshold(fallback, capacity)
+	return bytes
+}
+
+// Threshold reads an eviction threshold, a quantity or a percentage of capacity. It reports whether it is valid.
+func Threshold(text string, capacity int64) (int64, bool) {
+	number, isPercent := strings.CutSuffix(text, "%")
+	if !isPercent {
+		quantity, err := resource.ParseQuantity(text)
+		return quantity.Value(), err == nil && quantity.Sign() >= 0
+	}
+	percent, err := strconv.ParseFloat(number, 64)
+	if err != nil || !(percent >= 0 && percent <= 100) {
+		return 0, false
+	}
+	if percent == 100 { // the kubelet's way to turn a threshold off
+		return 0, true
+	}
+	return int64(math.Ceil(float64(capacity) * percent / 100)), true
+}
