@@ -1,0 +1,103 @@
+package eviction
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+)
+
+// Protected reports whether a pod's do-not-disrupt annotation is in force. With a zero now, a duration never runs out.
+func Protected(pod *corev1.Pod, now time.Time) bool {
+	value, ok := pod.Annotations[v1.AnnotationDoNotDisrupt]
+	if !ok || Finished(pod) || pod.DeletionTimestamp != nil {
+		return false
+	}
+	if value == "true" {
+		return true
+	}
+	length, err := time.ParseDuration(value)
+	if err != nil || length <= 0 {
+		return false
+	}
+	return pod.Status.StartTime == nil || now.Before(pod.Status.StartTime.Add(length))
+}
+
+// InvalidProtection reports whether a pod has a do-not-disrupt annotation whose value protects nothing.
+func InvalidProtection(pod *corev1.Pod) bool {
+	value, ok := pod.Annotations[v1.AnnotationDoNotDisrupt]
+	if !ok || value == "true" {
+		return false
+	}
+	length, err := time.ParseDuration(value)
+	return err != nil || length <= 0
+}
+
+// Budgets foretells the Eviction API's answers. It holds PodDisruptionBudgets by namespace.
+type Budgets map[string][]budget
+
+type budget struct {
+	*policyv1.PodDisruptionBudget
+	selector labels.Selector
+}
+
+// NewBudgets indexes PodDisruptionBudgets. As in the API server, one with a broken selector matches nothing.
+func NewBudgets(all []*policyv1.PodDisruptionBudget) Budgets {
+	budgets := Budgets{}
+	for _, pdb := range all {
+		if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
+			budgets[pdb.Namespace] = append(budgets[pdb.Namespace], budget{pdb, selector})
+		}
+	}
+	for _, list := range budgets {
+		slices.SortFunc(list, func(a, b budget) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return budgets
+}
+
+// Refusal says why the Eviction API would refuse to evict a pod now, or returns "".
+func (b Budgets) Refusal(pod *corev1.Pod) string {
+	if pod.DeletionTimestamp != nil || Finished(pod) || pod.Status.Phase == corev1.PodPending {
+		return ""
+	}
+	var match *policyv1.PodDisruptionBudget
+	for _, candidate := range b[pod.Namespace] {
+		if !candidate.selector.Matches(labels.Set(pod.Labels)) {
+			continue
+		}
+		if match != nil {
+			return fmt.Sprintf("PodDisruptionBudgets %s and %s both match it", match.Name, candidate.Name)
+		}
+		match = candidate.PodDisruptionBudget
+	}
+	switch {
+	case match == nil || !ready(pod) && allowsUnhealthy(match):
+		return ""
+	case match.Status.ObservedGeneration < match.Generation:
+		return fmt.Sprintf("PodDisruptionBudget %s has not been evaluated since it changed", match.Name)
+	case match.Status.DisruptionsAllowed <= 0:
+		return fmt.Sprintf("PodDisruptionBudget %s allows no disruption", match.Name)
+	default:
+		return ""
+	}
+}
+
+func allowsUnhealthy(pdb *policyv1.PodDisruptionBudget) bool {
+	if policy := pdb.Spec.UnhealthyPodEvictionPolicy; policy != nil && *policy == policyv1.AlwaysAllow {
+		return true
+	}
+	return pdb.Status.DesiredHealthy > 0 && pdb.Status.CurrentHealthy >= pdb.Status.DesiredHealthy
+}
+
+func ready(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
