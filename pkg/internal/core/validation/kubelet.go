@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	"github.com/berth-autoscaler/berth/pkg/internal/quantity"
 )
 
 var (
@@ -43,11 +43,8 @@ func (c *checker) amounts(path *field.Path, amounts map[string]string, keys []st
 }
 
 func isQuantity(text string) bool {
-	if len(text) > 32 || strings.Contains(strings.ToLower(text), "e-") {
-		return false // parsing a far negative exponent takes unbounded time
-	}
-	quantity, err := resource.ParseQuantity(text)
-	return err == nil && quantity.Sign() >= 0
+	amount, err := quantity.Parse(text)
+	return err == nil && amount.Sign() >= 0
 }
 
 func isThreshold(text string) bool {
