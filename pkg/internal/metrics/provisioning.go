@@ -38,7 +38,7 @@ var (
 // The process and its calls to the cloud.
 var (
 	BuildInfo = gauge("karpenter_build_info", "Always 1.", "version", "goversion", "goarch", "commit")
-	Panics    = counter("berth_panics_total", "Panics that were contained. Each is a fault in berth.", "controller")
+	Panics    = counter("berth_panics_total", "Panics that were contained. Each is a fault in berth.")
 
 	CloudDuration = histogram("karpenter_cloudprovider_duration_seconds", "Time taken by calls to the cloud provider.",
 		"controller", "method", "provider")
