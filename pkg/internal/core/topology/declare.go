@@ -1,0 +1,237 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+// Declared is what a pod's spec asks. Each preference is a set of rules that can be given up alone.
+type Declared struct {
+	Required Rules
+	// Affinity lists the preferred terms in the order in which they are given up: affinity before anti-affinity,
+	// and light before heavy.
+	Affinity []Rules
+	Spread   []Rules
+}
+
+// Present declares the rules by which a pod that stays where it is keeps others away.
+func (r *Registry) Present(pod *corev1.Pod) (Rules, error) {
+	rules := r.ports(&pod.Spec)
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
+		for _, term := range affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			c, err := r.antiAffinity(pod.Namespace, term)
+			if err != nil {
+				return rules, err
+			}
+			if c.holders == nil {
+				c.holders = r.Group("holders "+strconv.Itoa(c.ID), c.Key, plan.Topology, "another pod's "+c.Subject)
+			}
+			rules.Avoid, rules.Member = append(rules.Avoid, c), append(rules.Member, c.holders)
+		}
+	}
+	return rules, nil
+}
+
+// Declare declares all the rules of a pod that is to be placed.
+func (r *Registry) Declare(pod *corev1.Pod, preferences bool) (Declared, error) {
+	var d Declared
+	var err error
+	if d.Required, err = r.Present(pod); err != nil {
+		return d, err
+	}
+	if affinity := pod.Spec.Affinity; affinity != nil {
+		if err := r.declareAffinity(&d, pod.Namespace, affinity, preferences); err != nil {
+			return d, err
+		}
+	}
+	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+		soft := constraint.WhenUnsatisfiable == corev1.ScheduleAnyway
+		if soft && !preferences {
+			continue
+		}
+		spread, err := r.spread(pod, constraint)
+		if err != nil {
+			return d, fmt.Errorf("topology spread over %s: %w", constraint.TopologyKey, err)
+		}
+		if soft {
+			d.Spread = append(d.Spread, Rules{Spread: []Spread{spread}})
+		} else {
+			d.Required.Spread = append(d.Required.Spread, spread)
+		}
+	}
+	return d, nil
+}
+
+func (r *Registry) declareAffinity(d *Declared, namespace string, affinity *corev1.Affinity, preferences bool) error {
+	attract, repel := ptr.Deref(affinity.PodAffinity, corev1.PodAffinity{}), ptr.Deref(affinity.PodAntiAffinity, corev1.PodAntiAffinity{})
+	if terms := attract.RequiredDuringSchedulingIgnoredDuringExecution; len(terms) > 0 {
+		seek, err := r.seek(namespace, terms...)
+		if err != nil {
+			return err
+		}
+		d.Required.Seek = append(d.Required.Seek, seek)
+	}
+	if !preferences {
+		return nil
+	}
+	for _, weighted := range lightestFirst(attract.PreferredDuringSchedulingIgnoredDuringExecution) {
+		seek, err := r.seek(namespace, weighted.PodAffinityTerm)
+		if err != nil {
+			return err
+		}
+		d.Affinity = append(d.Affinity, Rules{Seek: []Seek{seek}})
+	}
+	for _, weighted := range lightestFirst(repel.PreferredDuringSchedulingIgnoredDuringExecution) {
+		c, err := r.antiAffinity(namespace, weighted.PodAffinityTerm)
+		if err != nil {
+			return err
+		}
+		d.Affinity = append(d.Affinity, Rules{Avoid: []*Counter{c}})
+	}
+	return nil
+}
+
+func lightestFirst(terms []corev1.WeightedPodAffinityTerm) []corev1.WeightedPodAffinityTerm {
+	return slices.SortedStableFunc(slices.Values(terms), func(a, b corev1.WeightedPodAffinityTerm) int { return cmp.Compare(a.Weight, b.Weight) })
+}
+
+func (r *Registry) antiAffinity(namespace string, term corev1.PodAffinityTerm) (*Counter, error) {
+	m, err := matcherOf(namespace, term)
+	if err != nil {
+		return nil, fmt.Errorf("pod anti-affinity: %w", err)
+	}
+	subject := "anti-affinity to pods with " + m.selector.String() + " over " + term.TopologyKey
+	return r.counter("avoid "+m.name(), Counter{Key: r.key(term.TopologyKey), matchers: []matcher{m}, Reason: plan.Topology, Subject: subject}), nil
+}
+
+// seek counts, as the scheduler does, only the pods that match all the terms.
+func (r *Registry) seek(namespace string, terms ...corev1.PodAffinityTerm) (Seek, error) {
+	var matchers []matcher
+	name := "seek"
+	for _, term := range terms {
+		m, err := matcherOf(namespace, term)
+		if err != nil {
+			return Seek{}, fmt.Errorf("pod affinity: %w", err)
+		}
+		matchers, name = append(matchers, m), name+" "+m.name()
+	}
+	var seek Seek
+	for i, term := range terms {
+		subject := "affinity to pods with " + matchers[i].selector.String() + " over " + term.TopologyKey
+		seek.Counters = append(seek.Counters, r.counter(name, Counter{Key: r.key(term.TopologyKey), matchers: matchers, Reason: plan.Topology, Subject: subject}))
+	}
+	return seek, nil
+}
+
+func matcherOf(namespace string, term corev1.PodAffinityTerm) (matcher, error) {
+	selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+	if err != nil {
+		return matcher{}, err
+	}
+	m := matcher{selector: selector, namespaces: term.Namespaces}
+	if term.NamespaceSelector != nil {
+		m.namespaceSelector, err = metav1.LabelSelectorAsSelector(term.NamespaceSelector)
+	} else if len(term.Namespaces) == 0 {
+		m.namespaces = []string{namespace}
+	}
+	return m, err
+}
+
+func (r *Registry) spread(pod *corev1.Pod, constraint corev1.TopologySpreadConstraint) (Spread, error) {
+	selector, err := metav1.LabelSelectorAsSelector(constraint.LabelSelector)
+	if err != nil {
+		return Spread{}, err
+	}
+	for _, key := range constraint.MatchLabelKeys {
+		if value, ok := pod.Labels[key]; ok {
+			narrower, err := labels.NewRequirement(key, selection.In, []string{value})
+			if err != nil {
+				return Spread{}, err
+			}
+			selector = selector.Add(*narrower)
+		}
+	}
+	subject := "spread of pods with " + selector.String() + " over " + constraint.TopologyKey
+	if selector.Empty() {
+		selector = labels.Nothing()
+	}
+	m, filter := matcher{selector: selector, namespaces: []string{pod.Namespace}}, r.filter(&pod.Spec, constraint)
+	c := r.counter("spread "+strconv.Itoa(filter.ID)+" "+m.name(),
+		Counter{Key: r.key(constraint.TopologyKey), Filter: filter, matchers: []matcher{m}, Reason: plan.Topology, Subject: subject})
+	return Spread{Counter: c, MaxSkew: max(1, constraint.MaxSkew), MinDomains: int(ptr.Deref(constraint.MinDomains, 1))}, nil
+}
+
+func (r *Registry) filter(spec *corev1.PodSpec, constraint corev1.TopologySpreadConstraint) *Filter {
+	f := &Filter{ID: len(r.Filters), Keys: []int{r.key(constraint.TopologyKey)}}
+	for _, other := range spec.TopologySpreadConstraints {
+		if other.WhenUnsatisfiable != corev1.ScheduleAnyway {
+			f.Keys = append(f.Keys, r.key(other.TopologyKey))
+		}
+	}
+	slices.Sort(f.Keys)
+	f.Keys = slices.Compact(f.Keys)
+	name := fmt.Append(nil, f.Keys)
+	if ptr.Deref(constraint.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) == corev1.NodeInclusionPolicyHonor {
+		f.Selectors = requirements.OfPod(spec)
+		for _, selector := range f.Selectors {
+			name = selector.AppendKey(name)
+		}
+	}
+	if ptr.Deref(constraint.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyHonor {
+		f.HonorTaints, f.Tolerations = true, spec.Tolerations
+		name = requirements.AppendTolerations(append(name, '!'), spec.Tolerations)
+	}
+	if known, ok := r.filters[string(name)]; ok {
+		return known
+	}
+	r.filters[string(name)], r.Filters = f, append(r.Filters, f)
+	return f
+}
+
+// ports keeps apart the pods that want one port: a wildcard address clashes with every other.
+func (r *Registry) ports(spec *corev1.PodSpec) Rules {
+	var rules Rules
+	for port := range HostPorts(spec) {
+		name := fmt.Sprintf("host port %d/%s", port.HostPort, strings.ToUpper(string(cmp.Or(port.Protocol, corev1.ProtocolTCP))))
+		group := func(address string) *Counter { return r.Group(name+" "+address, Host, plan.HostPortConflict, name) }
+		all, wildcard := group("all"), group("0.0.0.0")
+		if port.HostIP == "" || port.HostIP == "0.0.0.0" {
+			rules.Member, rules.Avoid = append(rules.Member, all, wildcard), append(rules.Avoid, all)
+		} else {
+			own := group(port.HostIP)
+			rules.Member, rules.Avoid = append(rules.Member, all, own), append(rules.Avoid, wildcard, own)
+		}
+	}
+	return rules
+}
+
+// HostPorts yields the host ports of a pod's containers and sidecars.
+func HostPorts(spec *corev1.PodSpec) iter.Seq[corev1.ContainerPort] {
+	return func(yield func(corev1.ContainerPort) bool) {
+		for group, containers := range [][]corev1.Container{spec.Containers, spec.InitContainers} {
+			for i := range containers {
+				if group > 0 && ptr.Deref(containers[i].RestartPolicy, "") != corev1.ContainerRestartPolicyAlways {
+					continue
+				}
+				for _, port := range containers[i].Ports {
+					if port.HostPort > 0 && !yield(port) {
+						return
+					}
+				}
+			}
+		}
+	}
+}

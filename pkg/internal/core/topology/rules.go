@@ -1,0 +1,83 @@
+package topology
+
+import (
+	"slices"
+)
+
+// Rules are how one pod is counted and what it asks of the counts. The zero value asks for nothing.
+type Rules struct {
+	Member []*Counter
+	// Avoid must be zero in the pod's domain.
+	Avoid  []*Counter
+	Seek   []Seek
+	Spread []Spread
+}
+
+// Seek wants each of its counters above zero in the pod's domain. A pod that is itself counted may go first.
+type Seek struct {
+	Counters []*Counter
+	Self     bool
+}
+
+// Spread bounds how far the count in the pod's domain may exceed the lowest.
+type Spread struct {
+	Counter    *Counter
+	MaxSkew    int32
+	MinDomains int
+	Self       bool
+	// Reach lists the domains in which a new node could take the pod. For Host, any entry means that one could.
+	Reach []int32
+}
+
+// Empty reports whether the pod neither is counted nor asks anything.
+func (r *Rules) Empty() bool { return len(r.Member) == 0 && !r.Asks() }
+
+// Asks reports whether other pods can keep this one off a node.
+func (r *Rules) Asks() bool { return len(r.Avoid)+len(r.Seek)+len(r.Spread) > 0 }
+
+// With returns the rules of both, sharing no memory with either.
+func (r *Rules) With(more Rules) Rules {
+	return Rules{
+		Member: slices.Concat(r.Member, more.Member), Avoid: slices.Concat(r.Avoid, more.Avoid),
+		Seek: slices.Concat(r.Seek, more.Seek), Spread: slices.Concat(r.Spread, more.Spread),
+	}
+}
+
+// For completes a pod's own rules with the counters that match its labels.
+func (r *Rules) For(matching []*Counter) Rules {
+	out := r.With(Rules{Member: matching})
+	for _, c := range matching {
+		if c.holders != nil {
+			out.Avoid = append(out.Avoid, c.holders)
+		}
+	}
+	for i, seek := range out.Seek {
+		out.Seek[i].Self = slices.Contains(out.Member, seek.Counters[0])
+	}
+	for i, spread := range out.Spread {
+		out.Spread[i].Self = slices.Contains(out.Member, spread.Counter)
+	}
+	return out
+}
+
+// Wide returns the rules that reach beyond a single node.
+func (r *Rules) Wide() Rules {
+	onHost := func(c *Counter) bool { return c.Key == Host }
+	out := r.With(Rules{})
+	out.Member, out.Avoid = slices.DeleteFunc(out.Member, onHost), slices.DeleteFunc(out.Avoid, onHost)
+	out.Seek = slices.DeleteFunc(out.Seek, func(s Seek) bool { return slices.ContainsFunc(s.Counters, onHost) })
+	out.Spread = slices.DeleteFunc(out.Spread, func(s Spread) bool { return onHost(s.Counter) })
+	return out
+}
+
+// Counters lists every counter that the rules name, some perhaps twice.
+func (r *Rules) Counters() []*Counter {
+	all := slices.Concat(r.Member, r.Avoid)
+	for _, seek := range r.Seek {
+		all = append(all, seek.Counters...)
+	}
+	for _, spread := range r.Spread {
+		all = append(all, spread.Counter)
+	}
+	return all
+}

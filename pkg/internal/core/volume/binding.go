@@ -1,0 +1,136 @@
+package volume
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+	"k8s.io/csi-translation-lib/plugins"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+// Choice is an unbound claim that may take an existing volume, a provisioned one, or storage that a new node brings.
+type Choice struct {
+	Claim types.NamespacedName
+	Class string
+	Size  int64
+	// Shelf is nil if no existing volume suits the claim.
+	Shelf *Shelf
+	// Provisions is true if the class makes volumes, on the nodes that meet all of Provisioning.
+	Provisions   bool
+	Provisioning []requirements.Selector
+	// Topology is Provisioning without the test of published capacity.
+	Topology []requirements.Selector
+}
+
+// Shelf lists the free volumes that suit a claim, smallest first. Like claims share one.
+type Shelf struct {
+	Volumes []Static
+	// Reserved means that the one volume names the claim, so no other is looked at.
+	Reserved bool
+}
+
+// Static is a volume that exists and is not bound.
+type Static struct {
+	Object *corev1.PersistentVolume
+	Reach  []requirements.Selector
+}
+
+func (x *Index) shelfFor(name types.NamespacedName, claim *corev1.PersistentVolumeClaim, class string) *Shelf {
+	if len(x.reserved[name])+len(x.unclaimed[class]) == 0 {
+		return nil
+	}
+	// The scheduler's matcher reads the class from the claim, where a template or a late default has none.
+	probe := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name, UID: claim.UID}, Spec: claim.Spec}
+	probe.Spec.StorageClassName = &class
+	for _, pv := range x.reserved[name] {
+		if suits(probe, pv) {
+			return &Shelf{Volumes: []Static{{Object: pv, Reach: reachOf(pv)}}, Reserved: true}
+		}
+	}
+	key := fmt.Sprint(class, claim.Spec.AccessModes, claim.Spec.Resources.Requests.Storage().Value(), claim.Spec.Selector.String(),
+		ptr.Deref(claim.Spec.VolumeMode, ""), " ", ptr.Deref(claim.Spec.VolumeAttributesClassName, ""))
+	shelf, ok := x.shelves[key]
+	if !ok {
+		var volumes []Static
+		for _, pv := range x.unclaimed[class] {
+			if suits(probe, pv) {
+				volumes = append(volumes, Static{Object: pv, Reach: reachOf(pv)})
+			}
+		}
+		if volumes != nil {
+			shelf = &Shelf{Volumes: volumes}
+		}
+		x.shelves[key] = shelf
+	}
+	return shelf
+}
+
+// suits asks the scheduler's own matcher about everything but the node.
+func suits(claim *corev1.PersistentVolumeClaim, pv *corev1.PersistentVolume) bool {
+	anywhere := *pv
+	anywhere.Spec.NodeAffinity = nil
+	if anywhere.Status.Phase == "" || anywhere.Status.Phase == corev1.VolumePending {
+		anywhere.Status.Phase = corev1.VolumeAvailable // as the volume controller is about to make it
+	}
+	match, err := volumehelper.FindMatchingVolume(claim, []*corev1.PersistentVolume{&anywhere}, &corev1.Node{}, nil, true, true)
+	return err == nil && match != nil
+}
+
+type sizedClass struct {
+	name string
+	size int64
+}
+
+// provisioningOf returns where a class can make a volume of that size.
+func (x *Index) provisioningOf(class *storagev1.StorageClass, size int64) []Constraint {
+	key := sizedClass{class.Name, size}
+	if all, ok := x.provisioning[key]; ok {
+		return all
+	}
+	var all []Constraint
+	add := func(selector requirements.Selector, reason plan.Reason) {
+		all = append(all, Constraint{Selector: selector, Reason: reason, Kind: "StorageClass", Name: class.Name})
+	}
+	if len(class.AllowedTopologies) > 0 {
+		add(requirements.FromTopologyTerms(class.AllowedTopologies), plan.VolumeZoneConflict)
+	}
+	if zones := zoneParameters(class); zones != nil {
+		add(inZones(zones...), plan.VolumeZoneConflict)
+	}
+	if x.trackCapacity.Has(class.Provisioner) {
+		var selector requirements.Selector
+		for _, capacity := range x.capacities[class.Name] {
+			if limit := cmp.Or(capacity.MaximumVolumeSize, capacity.Capacity); limit != nil && limit.Value() >= size && capacity.NodeTopology != nil {
+				selector = append(selector, requirements.FromLabelSelector(capacity.NodeTopology))
+			}
+		}
+		add(selector, plan.StorageCapacity)
+	}
+	x.provisioning[key] = all
+	return all
+}
+
+// zoneParameters reads the in-tree EBS provisioner's own way of naming zones, which the scheduler does not see.
+func zoneParameters(class *storagev1.StorageClass) []string {
+	if class.Provisioner != plugins.AWSEBSInTreePluginName {
+		return nil
+	}
+	var zones []string
+	for key, value := range class.Parameters {
+		if strings.EqualFold(key, "zone") || strings.EqualFold(key, "zones") {
+			zones = append(zones, strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == ' ' })...)
+		}
+	}
+	slices.Sort(zones)
+	return zones
+}
