@@ -221,3 +221,9 @@ func isResizing(pod *corev1.Pod) bool {
 func sameAmounts(a, b corev1.ResourceList) bool {
 	return maps.EqualFunc(a, b, resource.Quantity.Equal)
 }
+
+// KnownAttachmentDim returns the dimension of a driver's attachments, if some pod has asked for one.
+func (s *Space) KnownAttachmentDim(driver string) (int, bool) {
+	dim, ok := s.drivers[driver]
+	return dim, ok
+}

@@ -1,0 +1,134 @@
+package snapshot
+
+import (
+	"maps"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+)
+
+// Learned is what nodes have shown about the nodes to come. The zero value knows nothing.
+type Learned struct {
+	sizes   map[sizeKey]map[corev1.ResourceName]int64
+	limits  map[limitKey]int
+	aliases requirements.Aliases
+}
+
+type sizeKey struct{ class, revision, instanceType string }
+
+// limitKey without a type stands for every type.
+type limitKey struct{ driver, instanceType string }
+
+// learnedResources are those that a node has from its first report. Devices appear later.
+var learnedResources = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods, corev1.ResourceEphemeralStorage}
+
+func (s *Snapshot) sizeKey(className, instanceType string) sizeKey {
+	key := sizeKey{class: className, instanceType: instanceType}
+	if class := s.class(className); class != nil {
+		key.revision = class.Revision
+	}
+	return key
+}
+
+// learnSizes takes the lowest figures among the nodes of each type, and remembers those of types that have none left.
+func (s *Snapshot) learnSizes() {
+	sizes, limits := map[sizeKey]map[corev1.ResourceName]int64{}, map[limitKey]int{}
+	for _, node := range s.Nodes {
+		if node.Object == nil {
+			continue
+		}
+		for _, driver := range node.drivers {
+			if driver.Allocatable != nil && driver.Allocatable.Count != nil && *driver.Allocatable.Count > 0 {
+				keepLowest(limits, limitKey{driver.Name, node.InstanceType}, int(*driver.Allocatable.Count))
+				keepLowest(limits, limitKey{driver: driver.Name}, int(*driver.Allocatable.Count))
+			}
+		}
+		if node.Claim == nil {
+			continue
+		}
+		key := s.sizeKey(node.Claim.Spec.NodeClassRef.Name, node.InstanceType)
+		if key.revision != "" && key.revision != node.Claim.Annotations[awsv1.AnnotationNodeClassHash] {
+			continue
+		}
+		if sizes[key] == nil {
+			sizes[key] = map[corev1.ResourceName]int64{}
+		}
+		for _, name := range learnedResources {
+			if amount := resources.Amount(name, node.Object.Status.Allocatable[name]); amount > 0 {
+				keepLowest(sizes[key], name, amount)
+			}
+		}
+	}
+	for key, size := range s.Input.Learned.sizes {
+		if len(sizes[key]) == 0 && key == s.sizeKey(key.class, key.instanceType) {
+			sizes[key] = size
+		}
+	}
+	for key, limit := range s.Input.Learned.limits {
+		if _, current := limits[key]; !current {
+			limits[key] = limit
+		}
+	}
+	s.Learned.sizes, s.Learned.limits = sizes, limits
+}
+
+func keepLowest[K comparable, V int | int64](lowest map[K]V, key K, value V) {
+	if known, ok := lowest[key]; !ok || value < known {
+		lowest[key] = value
+	}
+}
+
+// learnTopologyKeys finds the well-known label that each CSI driver's topology key repeats on every node.
+func (s *Snapshot) learnTopologyKeys() {
+	byName := make(map[string]*corev1.Node, len(s.Input.Nodes))
+	s.zoneIDs = map[string]string{}
+	for _, node := range s.Input.Nodes {
+		byName[node.Name] = node
+		if id, ok := node.Labels[awsv1.LabelZoneID]; ok {
+			s.zoneIDs[node.Labels[corev1.LabelTopologyZone]] = id
+		}
+	}
+	wellKnown := []string{corev1.LabelTopologyZone, awsv1.LabelZoneID, corev1.LabelTopologyRegion, corev1.LabelHostname}
+	candidates := map[string][]string{}
+	for _, csiNode := range s.CSINodes {
+		node := byName[csiNode.Name]
+		for _, driver := range csiNode.Spec.Drivers {
+			for _, key := range driver.TopologyKeys {
+				if node == nil || node.Labels[key] == "" || slices.Contains(wellKnown, key) {
+					continue
+				}
+				if _, seen := candidates[key]; !seen {
+					candidates[key] = slices.Clone(wellKnown)
+				}
+				candidates[key] = slices.DeleteFunc(candidates[key], func(other string) bool { return node.Labels[other] != node.Labels[key] })
+			}
+		}
+	}
+	learned := requirements.Aliases{}
+	maps.Copy(learned, s.Input.Learned.aliases)
+	for key, same := range candidates {
+		learned[key] = append(same, key)[0] // a key that repeats nothing stands for itself
+	}
+	s.Learned.aliases, s.Aliases = learned, maps.Clone(learned)
+	maps.Copy(s.Aliases, requirements.StandardAliases())
+	maps.Copy(s.Aliases, s.Settings.TopologyKeys)
+}
+
+// guessZoneKey takes a volume's key such as "example.csi.com/zone" for the zone while no node has shown otherwise.
+// Without that, a driver's first node could never be launched.
+func (s *Snapshot) guessZoneKey(key string) {
+	if _, known := s.Aliases[key]; known || key == corev1.LabelTopologyZone || path.Base(key) != "zone" {
+		return
+	}
+	s.Aliases[key] = corev1.LabelTopologyZone
+	for _, node := range s.Input.Nodes {
+		if value, ok := node.Labels[key]; ok && value != node.Labels[corev1.LabelTopologyZone] {
+			s.Aliases[key] = key
+		}
+	}
+}

@@ -1,0 +1,224 @@
+package snapshot
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+const fargateScheduler = "fargate-scheduler"
+
+var noVolumes = &volume.Needs{}
+
+// podSet takes a snapshot's pods through the steps of Build.
+type podSet struct {
+	*Snapshot
+	// present are on a node or nominated for one. placeable may be given a node; a pod can be both.
+	present, placeable []*Pod
+	specs              map[string]*spec
+	specList           []*spec
+	key                []byte
+}
+
+func (s *Snapshot) readPods() *podSet {
+	p := &podSet{Snapshot: s, specs: map[string]*spec{}}
+	// One block, since a large cluster has very many.
+	block := make([]Pod, 0, len(s.Input.Pods))
+	for _, object := range s.Input.Pods {
+		node, daemon := s.nodes[object.Spec.NodeName], isDaemon(object)
+		if isFinished(object) || node == nil && (object.Spec.NodeName != "" || daemon || object.DeletionTimestamp != nil) {
+			continue
+		}
+		block = append(block, Pod{Name: object.Namespace + "/" + object.Name, Object: object, Node: node, Daemon: daemon})
+		if pod := &block[len(block)-1]; node != nil {
+			node.Pods = append(node.Pods, pod)
+		} else {
+			s.Pending = append(s.Pending, pod)
+		}
+	}
+	for i := range s.Gangs {
+		for _, object := range s.Gangs[i].Pods {
+			s.Pending = append(s.Pending, &Pod{Name: object.Namespace + "/" + object.Name, Object: object, Gang: &s.Gangs[i]})
+		}
+	}
+	slices.SortFunc(s.Pending, byName)
+	s.Pending = slices.DeleteFunc(s.Pending, func(pod *Pod) bool { return !p.readWaiting(pod) })
+	waiting := len(s.Pending)
+	for _, node := range s.Nodes {
+		slices.SortFunc(node.Pods, byName)
+		for _, pod := range node.Pods {
+			p.readRunning(pod)
+		}
+	}
+	if len(s.Pending) > waiting {
+		slices.SortFunc(s.Pending, byName)
+	}
+	return p
+}
+
+func byName(a, b *Pod) int { return strings.Compare(a.Name, b.Name) }
+
+func (p *podSet) needs(pod *Pod, role volume.Role) *volume.Needs {
+	if len(pod.Object.Spec.Volumes) == 0 {
+		return noVolumes
+	}
+	needs := p.volumes.Needs(pod.Object, role)
+	if needs.Refusal == nil && len(needs.Uses)+len(needs.Drivers) == 0 {
+		return noVolumes
+	}
+	pod.Drivers, pod.Attachments = needs.Drivers, 0
+	for _, use := range needs.Uses {
+		if use.Driver != "" {
+			pod.Attachments++
+			p.Space.AttachmentDim(use.Driver)
+		}
+	}
+	if node := p.nodes[needs.Selected]; node != nil && role != volume.Future {
+		node.BindingClaims = append(node.BindingClaims, needs.Binding...)
+	}
+	return new(needs)
+}
+
+// readWaiting reports whether an unbound pod is berth's concern.
+func (p *podSet) readWaiting(pod *Pod) bool {
+	object, role := pod.Object, volume.Waiting
+	if pod.Gang != nil {
+		role = volume.Future
+	}
+	pod.Volumes = p.needs(pod, role)
+	nominated := p.nodes[object.Status.NominatedNodeName]
+	if p.Live && pod.Gang == nil && !wasRefused(object) && pod.Volumes.Selected == "" && nominated == nil && pod.Holds() == nil {
+		return false
+	}
+	pod.Requests = p.Space.Requests(object, false)
+	if nominated != nil && !nominated.Leaving && pod.Volumes.Selected == "" {
+		pod.Refusal = &volume.Refusal{Reason: plan.Preempting, Subject: "Node " + nominated.Name, Message: "the scheduler is making room for it on node " + nominated.Name}
+		pod.uses, nominated.nominated = pod.Volumes.Uses, append(nominated.nominated, pod)
+		p.addPresent(pod)
+		return true
+	}
+	p.addPlaceable(pod)
+	return true
+}
+
+func wasRefused(pod *corev1.Pod) bool {
+	return len(pod.Spec.SchedulingGates) > 0 || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+	})
+}
+
+func (p *podSet) readRunning(pod *Pod) {
+	pod.Requests, pod.uses = p.Space.Requests(pod.Object, true), p.needs(pod, volume.Running).Uses
+	p.addPresent(pod)
+	// In a live cluster nothing brings back a pod that has no controller.
+	leaving := pod.Node.Leaving && (!p.Live || metav1.GetControllerOfNoCopy(pod.Object) != nil)
+	if !leaving && !p.ForMoves || !pod.Movable() {
+		return
+	}
+	pod.Volumes = p.needs(pod, volume.Future)
+	p.addPlaceable(pod)
+	if leaving {
+		p.Pending = append(p.Pending, pod)
+	}
+}
+
+func (p *podSet) addPresent(pod *Pod) {
+	rules, _ := p.Topology.Present(pod.Object) // a term that cannot be read keeps no pod away
+	pod.member, p.present = rules.Member, append(p.present, pod)
+}
+
+func (p *podSet) addPlaceable(pod *Pod) {
+	if pod.Refusal = p.refusalOf(pod); pod.Refusal != nil {
+		return
+	}
+	if pod.spec = p.specOf(pod.Object); pod.spec.err != nil {
+		pod.Refusal = &volume.Refusal{Reason: plan.InvalidPod, Subject: "Pod " + pod.Name, Message: pod.spec.err.Error()}
+		return
+	}
+	for _, constraint := range pod.Volumes.Reach {
+		for _, term := range constraint.Selector {
+			for _, r := range term {
+				p.guessZoneKey(r.Key)
+			}
+		}
+	}
+	pod.Selected, p.placeable = p.nodes[pod.Volumes.Selected], append(p.placeable, pod)
+}
+
+// refusalOf returns why no node, old or new, would help the pod.
+func (p *podSet) refusalOf(pod *Pod) *volume.Refusal {
+	refuse := func(reason plan.Reason, message string) *volume.Refusal {
+		return &volume.Refusal{Reason: reason, Subject: "Pod " + pod.Name, Message: message}
+	}
+	spec, needs := &pod.Object.Spec, pod.Volumes
+	switch {
+	case spec.SchedulerName == fargateScheduler, slices.Contains(p.Settings.IgnoredSchedulers, spec.SchedulerName):
+		return refuse(plan.OtherScheduler, "it is left to scheduler "+spec.SchedulerName)
+	case len(spec.SchedulingGates) > 0 && pod.Gang == nil:
+		return refuse(plan.SchedulingGated, "it waits behind scheduling gate "+spec.SchedulingGates[0].Name)
+	case len(spec.ResourceClaims) > 0:
+		return refuse(plan.DynamicResources, "it has resource claim "+spec.ResourceClaims[0].Name+", and berth cannot tell which new node would offer the device")
+	case needs.Refusal != nil:
+		return needs.Refusal
+	case needs.Selected != "" && p.nodes[needs.Selected] == nil:
+		return &volume.Refusal{
+			Reason: plan.VolumeNodeGone, Subject: "PersistentVolumeClaim " + needs.Binding[0],
+			Message: "claim " + needs.Binding[0] + " has selected node " + needs.Selected + ", which is gone; its provisioner must remove the selected-node annotation",
+		}
+	}
+	return nil
+}
+
+// count finds the counters that count each pod and daemon that is already somewhere.
+func (p *podSet) count() {
+	if len(p.Topology.Counters) == 0 {
+		return
+	}
+	for _, pod := range p.present {
+		pod.member = p.Topology.Matching(pod.member, pod.Object, pod.Object.DeletionTimestamp != nil)
+	}
+	for _, daemon := range p.Daemons {
+		daemon.Member = p.Topology.Matching(daemon.Member, daemon.pod, false)
+	}
+}
+
+// selectors lists every term by which a pod may choose among a pool's open labels.
+func (p *podSet) selectors() []requirements.Term {
+	var terms []requirements.Term
+	for _, spec := range p.specList {
+		terms = append(terms, conjunctions(spec.selectors)...)
+		for _, preferred := range spec.preferred {
+			terms = append(terms, conjunctions(append(slices.Clone(spec.selectors), preferred))...)
+		}
+	}
+	seen := map[string]bool{}
+	for _, pod := range p.placeable {
+		for _, constraint := range pod.Volumes.Reach {
+			if p.key = constraint.Selector.AppendKey(p.key[:0]); !seen[string(p.key)] {
+				seen[string(p.key)], terms = true, append(terms, constraint.Selector...)
+			}
+		}
+	}
+	return terms
+}
+
+// conjunctions multiplies selectors out into the terms of one.
+func conjunctions(selectors []requirements.Selector) []requirements.Term {
+	terms := []requirements.Term{nil}
+	for _, selector := range selectors {
+		var next []requirements.Term
+		for _, left := range terms {
+			for _, right := range selector {
+				next = append(next, slices.Concat(left, right))
+			}
+		}
+		terms = next
+	}
+	return terms
+}

@@ -1,0 +1,253 @@
+package snapshot
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/catalog"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
+)
+
+// completeNodes works out how much room each node has left, and where it stands among the domains.
+func (s *Snapshot) completeNodes() {
+	for _, n := range s.Nodes {
+		n.addUp(s.Space)
+	}
+	s.addAttachments()
+	installed := sets.New[string]()
+	labels := make([]requirements.Labels, len(s.Nodes))
+	for i, n := range s.Nodes {
+		labels[i] = n.labels
+		for _, driver := range n.drivers {
+			installed.Insert(driver.Name)
+		}
+	}
+	for i, names := range s.volumes.LocalVolumes(labels) {
+		s.Nodes[i].LocalVolumes = names
+	}
+	claimMenus := map[string]*Menu{}
+	for i, n := range s.Nodes {
+		if n.Object == nil && n.InstanceType == "" {
+			s.sizeUnlaunched(n, claimMenus)
+		} else {
+			s.sizeLaunched(n, installed)
+		}
+		n.Location.Domains[topology.Host] = int32(i)
+		s.chargeLimits(n)
+		s.expectStorage(n)
+		n.readIntent()
+	}
+}
+
+func (n *Node) addUp(space *resources.Space) {
+	for _, pod := range slices.Concat(n.Pods, n.nominated) {
+		n.used.Add(pod.Requests, 1)
+		n.Member = append(n.Member, pod.member...)
+		for _, use := range pod.uses {
+			if use.Driver != "" && !n.Attached.Has(use.Attachment) {
+				if n.Attached == nil {
+					n.Attached = sets.New[volume.Attachment]()
+				}
+				n.Attached.Insert(use.Attachment)
+				n.used.Bump(space.AttachmentDim(use.Driver), 1)
+			}
+		}
+	}
+}
+
+// addAttachments counts, as the scheduler does, the attachments that no pod on their node uses.
+func (s *Snapshot) addAttachments() {
+	for _, attachment := range s.Attachments {
+		n, name := s.nodes[attachment.Spec.NodeName], attachment.Spec.Source.PersistentVolumeName
+		if n == nil || name == nil {
+			continue
+		}
+		if !attachment.Status.Attached && attachment.DeletionTimestamp == nil {
+			n.Attaching = append(n.Attaching, *name)
+			slices.Sort(n.Attaching)
+		}
+		id := s.volumes.AttachmentOf(*name)
+		if dim, wanted := s.Space.KnownAttachmentDim(id.Driver); wanted && !n.Attached.Has(id) {
+			n.used.Bump(dim, 1)
+		}
+	}
+}
+
+func (s *Snapshot) sizeLaunched(n *Node, installed sets.Set[string]) {
+	var t *catalog.InstanceType
+	var expected resources.Vector
+	if known := n.instanceType(); known != nil {
+		t, expected = known.InstanceType, s.totalOf(n.class, n.index, known)
+	}
+	n.total = make(resources.Vector, s.Space.Len())
+	for dim := range n.total {
+		if driver, ok := s.Space.Driver(dim); ok {
+			n.total[dim] = s.attachLimitOn(n, driver, t, installed.Has(driver))
+		} else {
+			n.total[dim] = s.allocatableOn(n, s.Space.Name(dim), expected.At(dim))
+		}
+	}
+	n.total[resources.Addresses] = resources.Unlimited
+	base := slices.Clone(n.used)
+	if !n.Initialized || n.Object.Annotations[marks.Cordoned] != "" {
+		for _, daemon := range s.awaitedDaemons(n) {
+			base.Add(daemon.Requests, 1)
+			n.Member = append(n.Member, daemon.Member...)
+		}
+	}
+	n.Sizes = []*Size{NewSize(n.total, base)}
+	if t != nil && n.class != "" {
+		n.Sizes[0].shareSlots(s.Space, t.SharedSlots)
+	}
+	n.Location = s.locate(n.labels, func(f *topology.Filter) bool {
+		return n.Matches(f.Selectors...) && (!f.HonorTaints || n.selectedBy(nil, f.Tolerations))
+	})
+}
+
+// allocatableOn takes a starting node to have what it was launched for, since devices appear late.
+func (s *Snapshot) allocatableOn(n *Node, name corev1.ResourceName, expected int64) int64 {
+	if n.Object != nil {
+		if amount := resources.Amount(name, n.Object.Status.Allocatable[name]); amount > 0 || n.Initialized {
+			return amount
+		}
+	}
+	_, learned := s.Learned.sizes[s.sizeKey(n.class, n.InstanceType)][name]
+	if n.Claim != nil && (!learned || expected == 0) {
+		if quantity, ok := n.Claim.Status.Allocatable[name]; ok {
+			return resources.Amount(name, quantity)
+		}
+	}
+	return expected
+}
+
+// attachLimitOn believes a CSINode only downwards on berth's own nodes. A node that has long been without a driver
+// that others have cannot attach its volumes at all.
+func (s *Snapshot) attachLimitOn(n *Node, driver string, t *catalog.InstanceType, installedElsewhere bool) int64 {
+	at := slices.IndexFunc(n.drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == driver })
+	if at < 0 {
+		if n.settled && n.hasCSINode && installedElsewhere {
+			return 0
+		}
+		return s.attachLimit(driver, t)
+	}
+	limit := resources.Unlimited
+	if allocatable := n.drivers[at].Allocatable; allocatable != nil && allocatable.Count != nil {
+		limit = int64(*allocatable.Count)
+	}
+	if stated, ok := s.Settings.VolumeLimits[driver]; ok {
+		limit = min(limit, int64(stated))
+	}
+	if t != nil && n.class != "" {
+		if listed, ok := t.VolumeLimits[driver]; ok {
+			limit = min(limit, int64(listed))
+		}
+	}
+	return limit
+}
+
+// sizeUnlaunched treats a claim as every offering that it allows at once.
+func (s *Snapshot) sizeUnlaunched(n *Node, menus map[string]*Menu) {
+	if n.index != nil {
+		name := fmt.Sprint(n.class, n.Claim.Labels, n.taints)
+		if menus[name] == nil {
+			menus[name] = s.newMenu(n.class, n.index, n.Claim.Labels, n.taints, nil)
+		}
+		menu := menus[name]
+		allowed := slices.DeleteFunc(slices.Clone(n.Claim.Spec.Requirements), func(r v1.Requirement) bool {
+			_, present, column := menu.resolve(r.Key)
+			return !present && column == "" // a label that the claim will gain at launch
+		})
+		if options := menu.Match(menu.Allowed, requirements.Selector{allowed}); !options.Empty() {
+			n.menu, n.options = menu, options
+		}
+	}
+	if n.menu == nil {
+		n.Open, n.total = false, make(resources.Vector, s.Space.Len())
+		n.Sizes = []*Size{NewSize(n.total, nil)}
+		n.Location = s.locate(n.labels, func(*topology.Filter) bool { return false })
+		return
+	}
+	for offer := range n.options.All() {
+		if size := n.menu.Size(offer); !slices.Contains(n.Sizes, size) {
+			n.Sizes = append(n.Sizes, size)
+		}
+	}
+	first := n.options.First()
+	site := n.menu.Site(first)
+	n.Price, n.total, n.Member, n.Vague = n.index.Offers[first].Price, n.Sizes[0].Total, site.Member, !n.options.Within(site.Offers)
+	n.Location = topology.Location{Domains: slices.Clone(site.Location.Domains)}
+	if !n.Vague {
+		n.Location.Passes = site.Location.Passes
+	}
+	if n.index.Offers[first].Remaining != nil {
+		n.Reservation = &n.index.Offers[first]
+	}
+}
+
+func (s *Snapshot) chargeLimits(n *Node) {
+	if n.Pool == nil || n.Leaving || n.hasTaint(v1.TaintDisrupted) || s.isOrphan(n) {
+		return
+	}
+	var capacities []corev1.ResourceList
+	if n.Object != nil {
+		capacities = append(capacities, n.Object.Status.Capacity)
+	}
+	if !n.Initialized || len(n.Object.Status.Capacity) == 0 {
+		if n.Claim != nil {
+			capacities = append(capacities, n.Claim.Status.Capacity)
+		}
+		if t := n.instanceType(); t != nil {
+			capacities = append(capacities, t.Capacity)
+		}
+		for offer := range n.options.All() {
+			capacities = append(capacities, n.index.Offers[offer].Type.Capacity)
+		}
+	}
+	n.Charges = make([]int64, len(n.Pool.Limits))
+	for i, limit := range n.Pool.Limits {
+		for _, capacity := range capacities {
+			n.Charges[i] = max(n.Charges[i], limit.Charge(capacity))
+		}
+		n.Pool.Limits[i].Used += n.Charges[i]
+	}
+}
+
+func (s *Snapshot) expectStorage(n *Node) {
+	if n.Pool == nil || n.settled {
+		return
+	}
+	for class, supply := range n.Pool.Supplies {
+		if n.Object == nil || !s.volumes.Published(class, n.labels) {
+			if n.Supplies == nil {
+				n.Supplies = map[string]volume.Supply{}
+			}
+			n.Supplies[class] = supply
+		}
+	}
+}
+
+// readIntent resumes what the node was launched for, until it is open to all.
+func (n *Node) readIntent() {
+	if n.Claim == nil || n.Initialized && n.Object.Annotations[marks.Cordoned] == "" && !n.hasTaint(marks.HoldTaint) {
+		return
+	}
+	intent, ok := marks.IntentOf(n.Claim.Annotations)
+	if !ok || len(intent.Pods) == 0 {
+		return
+	}
+	n.Planned = intent.Pods
+	for _, pod := range n.Pods {
+		if !pod.Daemon && n.Planned[pod.Key()] > 0 {
+			n.Planned[pod.Key()]--
+		}
+	}
+}

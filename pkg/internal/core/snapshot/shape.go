@@ -1,0 +1,279 @@
+package snapshot
+
+import (
+	"encoding/binary"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+)
+
+// Where is all that a pod asks of a node's labels and taints. Pods that agree in it share one.
+type Where struct {
+	ID          int
+	Selectors   []requirements.Selector
+	Volumes     []requirements.Selector
+	Tolerations []corev1.Toleration
+	// AvoidsSoftTaints keeps the pod from PreferNoSchedule taints too.
+	AvoidsSoftTaints bool
+	// Selected are the available offerings that the pod's own spec admits, and Offers those that its volumes do too.
+	Selected, Offers *Mask
+}
+
+// Shape is all that scheduling sees of a pod, with some of its preferences taken as rules. Pods that agree in it
+// share one, and can take each other's place.
+type Shape struct {
+	ID    int
+	Where *Where
+	// Requests counts the attachments of the pod's own volumes, and Bulk those of its Shared volumes too.
+	Requests, Bulk resources.Vector
+	Shared         []SharedVolume
+	Priority       int32
+	Rules          topology.Rules
+	// Offers are the offerings that may be launched for the pod, whatever their size.
+	Offers *Mask
+	// Brake says why nothing may be launched for it.
+	Brake string
+	// Relaxed has one preference fewer, or is nil. Hard has none.
+	Relaxed, Hard *Shape
+}
+
+// Cheapest returns the cheapest of the offers that holds need, or -1.
+func (m *Menu) Cheapest(offers bitset.Set, need resources.Vector) int {
+	for offer := range offers.All() {
+		if m.Size(offer).Holds(need) {
+			return offer
+		}
+	}
+	return -1
+}
+
+// AnyHolds reports whether some offering of the mask holds need.
+func (s *Snapshot) AnyHolds(mask *Mask, need resources.Vector) bool {
+	return slices.ContainsFunc(s.Menus, func(m *Menu) bool { return m.Cheapest(mask.Menus[m.ID], need) >= 0 })
+}
+
+type shaper struct {
+	*podSet
+	shapes     map[string]*Shape
+	shapeCount int
+	wheres     map[string]*Where
+	softTaints bool
+	// daemonCounters are the counters that count some DaemonSet's pod.
+	daemonCounters map[*topology.Counter]bool
+	matching       []*topology.Counter
+}
+
+func (p *podSet) shape() {
+	s := shaper{podSet: p, shapes: map[string]*Shape{}, wheres: map[string]*Where{}, daemonCounters: map[*topology.Counter]bool{}}
+	isSoft := func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }
+	s.softTaints = p.Settings.Preferences != Ignore &&
+		(slices.ContainsFunc(p.Menus, func(m *Menu) bool { return slices.ContainsFunc(m.Taints, isSoft) }) ||
+			slices.ContainsFunc(p.Nodes, func(n *Node) bool { return slices.ContainsFunc(n.taints, isSoft) }))
+	for _, daemon := range p.Daemons {
+		for _, c := range daemon.Member {
+			s.daemonCounters[c] = true
+		}
+	}
+	for _, pod := range p.placeable {
+		pod.Shape = s.shapeOf(pod)
+	}
+}
+
+func (s *shaper) shapeOf(pod *Pod) *Shape {
+	s.matching = s.Topology.Matching(s.matching[:0], pod.Object, false)
+	brake := s.brakeOf(pod)
+	priority := ptr.Deref(pod.Object.Spec.Priority, 0)
+	key := binary.AppendVarint(binary.AppendUvarint(s.key[:0], uint64(pod.spec.id)), int64(priority))
+	for dim, amount := range pod.Requests {
+		if amount > 0 {
+			key = binary.AppendVarint(binary.AppendUvarint(key, uint64(dim+1)), amount)
+		}
+	}
+	key = append(key, 0)
+	for _, c := range s.matching {
+		key = binary.AppendUvarint(key, uint64(c.ID+1))
+	}
+	key = append(append(append(key, 0), brake...), 0)
+	for _, use := range pod.Volumes.Uses {
+		key = append(append(key, use.Driver...), 0)
+	}
+	if pod.sharing != nil {
+		for _, shared := range pod.sharing.volumes {
+			key = append(append(key, shared.Handle...), 1)
+		}
+		for _, c := range pod.sharing.rules.Member {
+			key = append(binary.AppendUvarint(key, uint64(c.ID)), 2)
+		}
+	}
+	for _, constraint := range pod.Volumes.Reach {
+		key = constraint.Selector.AppendKey(key)
+	}
+	s.key = key
+	shape, ok := s.shapes[string(key)]
+	if !ok {
+		name := string(key)
+		shape = s.newShapes(pod, Shape{Priority: priority, Brake: brake})
+		s.shapes[name] = shape
+	}
+	return shape
+}
+
+func (s *shaper) brakeOf(pod *Pod) string {
+	switch {
+	case pod.Gang != nil && pod.Gang.ExistingOnly:
+		return "its ProvisioningRequest asks only for room that exists"
+	case len(s.Brakes) > 0:
+		return s.Brakes[pod.Key()]
+	}
+	return ""
+}
+
+// newShapes builds a pod's shape without preferences, then one with each further preference, in the reverse of the
+// order in which they are given up. It returns the last.
+func (s *shaper) newShapes(pod *Pod, base Shape) *Shape {
+	base.Requests, base.Bulk = pod.Requests, pod.Requests
+	rules := pod.spec.declared.Required
+	if pod.Attachments > 0 {
+		base.Bulk = slices.Clone(pod.Requests)
+		for _, use := range pod.Volumes.Uses {
+			if use.Driver != "" {
+				base.Bulk.Bump(s.Space.AttachmentDim(use.Driver), 1)
+			}
+		}
+		base.Requests = base.Bulk
+	}
+	if pod.sharing != nil {
+		rules, base.Shared, base.Requests = rules.With(pod.sharing.rules), pod.sharing.volumes, slices.Clone(base.Bulk)
+		for _, shared := range base.Shared {
+			base.Requests[shared.Dim]--
+		}
+	}
+	where := Where{Selectors: pod.spec.selectors, Tolerations: pod.spec.tolerations}
+	for _, constraint := range pod.Volumes.Reach {
+		where.Volumes = append(where.Volumes, constraint.Selector)
+	}
+
+	var shape *Shape
+	stack := func() {
+		next := base
+		next.ID, next.Where, next.Relaxed = s.shapeCount, s.intern(where), shape
+		s.shapeCount++
+		if next.Hard = &next; shape != nil {
+			next.Hard = shape.Hard
+		}
+		s.finish(&next, &rules)
+		shape = &next
+	}
+	stack()
+	if s.softTaints {
+		where.AvoidsSoftTaints = true
+		stack()
+	}
+	for _, spread := range pod.spec.declared.Spread {
+		rules = rules.With(spread)
+		stack()
+	}
+	// A wish that no node can meet is dropped at once, so that it does not take the lighter ones down with it.
+	for _, preferred := range pod.spec.preferred {
+		narrower := where
+		narrower.Selectors = append(slices.Clone(where.Selectors), preferred)
+		if s.possible(s.intern(narrower), base.Bulk) {
+			where = narrower
+			stack()
+		}
+	}
+	for _, term := range slices.Backward(pod.spec.declared.Affinity) {
+		rules = rules.With(term)
+		stack()
+	}
+	return shape
+}
+
+func (s *shaper) possible(where *Where, need resources.Vector) bool {
+	return s.AnyHolds(where.Offers, need) ||
+		slices.ContainsFunc(s.Nodes, func(n *Node) bool { return n.Open && n.Sizes[0].Holds(need) && n.Admits(where) })
+}
+
+func (s *shaper) intern(w Where) *Where {
+	key := requirements.AppendTolerations(s.key[:0], w.Tolerations)
+	if w.AvoidsSoftTaints {
+		key = append(key, 's')
+	}
+	for _, selector := range w.Selectors {
+		key = selector.AppendKey(key)
+	}
+	key = append(key, 'v')
+	for _, selector := range w.Volumes {
+		key = selector.AppendKey(key)
+	}
+	s.key = key
+	if known, ok := s.wheres[string(key)]; ok {
+		return known
+	}
+	where := new(w)
+	where.ID = len(s.wheres)
+	s.wheres[string(key)] = where
+	where.Selected = s.Mask(func(m *Menu) bitset.Set {
+		if m.Pool.Static || requirements.Untolerated(m.Taints, w.Tolerations, w.AvoidsSoftTaints) != nil {
+			return nil
+		}
+		return m.Match(m.Allowed.And(m.Available), w.Selectors...)
+	})
+	where.Offers = s.Mask(func(m *Menu) bitset.Set { return m.Match(where.Selected.Menus[m.ID], w.Volumes...) })
+	return where
+}
+
+// finish adds the rules between pods, and drops the offerings whose own DaemonSet pods would keep the pod away.
+func (s *shaper) finish(shape *Shape, rules *topology.Rules) {
+	shape.Offers = shape.Where.Offers
+	if shape.Brake != "" {
+		shape.Offers = s.Mask(func(*Menu) bitset.Set { return nil })
+	}
+	if rules.Empty() && len(s.matching) == 0 {
+		return
+	}
+	shape.Rules = rules.For(s.matching)
+	if slices.ContainsFunc(shape.Rules.Avoid, func(c *topology.Counter) bool { return s.daemonCounters[c] }) {
+		shape.Offers = s.AtSites(shape.Offers, func(site *Site) bool { return site.Repels(&shape.Rules) == nil })
+	}
+	for i := range shape.Rules.Spread {
+		spread := &shape.Rules.Spread[i]
+		for _, menu := range s.Menus {
+			for _, site := range menu.Sites() {
+				domain := site.Location.Domains[spread.Counter.Key]
+				if site.Location.Counts(spread.Counter) && site.Offers.Meets(shape.Where.Selected.Menus[menu.ID]) && !slices.Contains(spread.Reach, domain) {
+					spread.Reach = append(spread.Reach, domain)
+				}
+			}
+		}
+	}
+}
+
+// AtSites returns the part of a mask that lies in the sites that keep accepts.
+func (s *Snapshot) AtSites(mask *Mask, keep func(*Site) bool) *Mask {
+	return s.Mask(func(m *Menu) bitset.Set {
+		offers := mask.Menus[m.ID]
+		for _, site := range m.Sites() {
+			if offers != nil && !keep(site) {
+				offers = offers.Without(site.Offers)
+			}
+		}
+		return offers
+	})
+}
+
+// Repels returns the counter by which the site's own DaemonSet pods keep a pod away, or nil.
+func (site *Site) Repels(rules *topology.Rules) *topology.Counter {
+	for _, c := range rules.Avoid {
+		if site.Location.Counts(c) && slices.Contains(site.Member, c) {
+			return c
+		}
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package snapshot
+
+import (
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+// sharing is what follows for a pod from the volumes that other pods use too.
+type sharing struct {
+	rules   topology.Rules
+	volumes []SharedVolume
+}
+
+// SharedVolume takes one slot on a node, however many of its pods use it.
+type SharedVolume struct {
+	volume.Attachment
+	Dim int
+}
+
+// share turns each volume with several users into rules between them.
+func (p *podSet) share() {
+	users := map[volume.Attachment]int{}
+	for _, pod := range p.placeable {
+		for _, use := range pod.Volumes.Uses {
+			users[use.Attachment]++
+		}
+	}
+	for _, pod := range p.present {
+		for _, use := range pod.uses {
+			if _, wanted := users[use.Attachment]; wanted && pod.spec == nil {
+				users[use.Attachment]++
+			}
+		}
+	}
+	for _, pod := range p.present {
+		for _, use := range pod.uses {
+			// A pod on its way out still holds an exclusive volume, but draws nobody to its node.
+			if users[use.Attachment] > 1 && (pod.Object.DeletionTimestamp == nil || use.Sharing >= volume.OnePerNode) {
+				pod.member = append(pod.member, p.rulesOf(use).Member...)
+			}
+		}
+	}
+	for _, pod := range p.placeable {
+		for _, use := range pod.Volumes.Uses {
+			if users[use.Attachment] < 2 {
+				continue
+			}
+			if pod.sharing == nil {
+				pod.sharing = &sharing{}
+			}
+			pod.sharing.rules = pod.sharing.rules.With(p.rulesOf(use))
+			if use.Driver != "" {
+				pod.sharing.volumes = append(pod.sharing.volumes, SharedVolume{use.Attachment, p.Space.AttachmentDim(use.Driver)})
+			}
+		}
+	}
+}
+
+func (p *podSet) rulesOf(use volume.Use) topology.Rules {
+	users := func(key int, reason plan.Reason) []*topology.Counter {
+		return []*topology.Counter{p.Topology.Group("users "+use.Driver+" "+use.Handle, key, reason, use.Subject())}
+	}
+	together := func(users []*topology.Counter) topology.Rules {
+		return topology.Rules{Member: users, Seek: []topology.Seek{{Counters: users}}}
+	}
+	apart := func(users []*topology.Counter) topology.Rules { return topology.Rules{Member: users, Avoid: users} }
+	switch use.Sharing {
+	case volume.OneZone:
+		return together(users(topology.Zone, plan.VolumeZoneConflict))
+	case volume.OneNode:
+		return together(users(topology.Host, plan.VolumeNodeFull))
+	case volume.OnePerNode:
+		return apart(users(topology.Host, plan.ClaimInUse))
+	case volume.OnePod:
+		return apart(users(topology.Cluster, plan.ClaimInUse))
+	}
+	return topology.Rules{}
+}

@@ -1,0 +1,84 @@
+package snapshot
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
+)
+
+// Snapshot is a cluster in the solver's terms. Its lists are sorted by name. What it says never changes, but some
+// of it is worked out on first use, so it serves one goroutine at a time.
+type Snapshot struct {
+	Input
+	Pools []*Pool
+	Nodes []*Node
+	// Pending are the pods that want a place: those that wait, and those whose node is leaving.
+	Pending []*Pod
+	// Menus are what the usable pools can launch.
+	Menus    []*Menu
+	Daemons  []*Daemon
+	Warnings []string
+	Learned  Learned
+
+	Space    *resources.Space
+	Topology *topology.Registry
+	Aliases  requirements.Aliases
+
+	volumes *volume.Index
+	pools   map[string]*Pool
+	nodes   map[string]*Node
+	masks   map[string]*Mask
+	// zoneIDs are the IDs of zones as nodes report them, for a catalog that gives none.
+	zoneIDs map[string]string
+}
+
+// Build makes a snapshot. It never fails: an odd object costs a warning, or its own pod a reason.
+func Build(in Input) *Snapshot {
+	s := &Snapshot{Input: in, Space: resources.NewSpace(), Topology: topology.NewRegistry(in.Namespaces), masks: map[string]*Mask{}}
+	s.learnTopologyKeys()
+	s.addPools()
+	s.volumes = volume.NewIndex(volume.Objects{
+		Claims: in.Claims, Volumes: in.Volumes, Classes: in.StorageClasses, CSINodes: in.CSINodes,
+		Drivers: in.CSIDrivers, Capacities: in.StorageCapacities, Declared: s.declaredClasses(),
+	})
+	s.addNodes()
+
+	// Counters and dimensions must all be known before any pod is matched or any node is sized.
+	pods := s.readPods()
+	s.addDaemons()
+	pods.share()
+	pods.count()
+	s.learnSizes()
+	s.addMenus(pods.selectors())
+	s.completeNodes()
+	pods.shape()
+	slices.Sort(s.Warnings)
+	s.Warnings = slices.Compact(s.Warnings)
+	return s
+}
+
+// Node finds a node by its own name or its claim's. It returns nil if there is none.
+func (s *Snapshot) Node(name string) *Node { return s.nodes[name] }
+
+// Pool finds one of berth's pools. It returns nil if there is none.
+func (s *Snapshot) Pool(name string) *Pool { return s.pools[name] }
+
+func (s *Snapshot) warn(format string, args ...any) {
+	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (s *Snapshot) declaredClasses() sets.Set[string] {
+	classes := sets.New[string]()
+	for _, pool := range s.Pools {
+		for class := range pool.Supplies {
+			classes.Insert(class)
+		}
+	}
+	return classes
+}
