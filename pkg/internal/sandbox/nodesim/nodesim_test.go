@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +31,8 @@ type rig struct {
 
 func TestSimulatedNodes(t *testing.T) {
 	cp := controlplane.ForTest(t, controlplane.Options{Scheduler: true, ControllerManager: true})
-	sim, err := Start(t.Context(), Cluster{Name: "test", Region: "us-east-1", Zones: []string{"us-east-1a"}, Config: cp.Config},
+	log := slog.New(slog.NewTextHandler(t.Output(), nil))
+	sim, err := Start(t.Context(), Cluster{Name: "test", Region: "us-east-1", Zones: []string{"us-east-1a", "us-east-1b"}, Config: cp.Config, Log: log},
 		Options{Delays: lo.MapValues(defaultDelays, func(Delay, Stage) Delay { return Delay{Max: 50 * time.Millisecond} })})
 	if err != nil {
 		t.Fatal(err)
