@@ -27,6 +27,7 @@ type instanceType struct {
 	Hypervisor             string `json:",omitempty"`
 	BareMetal              bool   `json:",omitempty"`
 	Burstable              bool   `json:",omitempty"`
+	NestedVirtualization   bool   `json:",omitempty"`
 	VCPUs                  int
 	CPUManufacturer        string
 	ClockGHz               float64 `json:",omitempty"`

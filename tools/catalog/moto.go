@@ -23,6 +23,7 @@ type record struct {
 	ProcessorInfo                 struct {
 		Manufacturer             string
 		SupportedArchitectures   []string
+		SupportedFeatures        []string
 		SustainedClockSpeedInGhz float64
 	}
 	VCpuInfo            struct{ DefaultVCpus int }
@@ -140,6 +141,7 @@ func (r record) instanceType() instanceType {
 		Hypervisor:             r.Hypervisor,
 		BareMetal:              r.BareMetal,
 		Burstable:              r.BurstablePerformanceSupported,
+		NestedVirtualization:   slices.Contains(r.ProcessorInfo.SupportedFeatures, "nested-virtualization"),
 		VCPUs:                  r.VCpuInfo.DefaultVCpus,
 		CPUManufacturer:        r.ProcessorInfo.Manufacturer,
 		ClockGHz:               r.ProcessorInfo.SustainedClockSpeedInGhz,

@@ -34,7 +34,7 @@ type InstanceType struct {
 	BareMetal     bool
 	Burstable     bool
 	// NestedVirtualization is true if the type can run virtual machines.
-	NestedVirtualization bool `json:",omitempty"`
+	NestedVirtualization bool
 
 	VCPUs           int
 	CPUManufacturer string  // "Intel", "AMD", "AWS"
