@@ -41,13 +41,16 @@ type Provider interface {
 	Get(ctx context.Context, providerID string) (Instance, error)
 	// List returns this cluster's instances that are not terminated: all of them, or an error.
 	List(ctx context.Context) ([]Instance, error)
-	// Terminate starts to end an instance. It is no error if the instance is ending or has ended.
+	// Terminate starts to end an instance. It is no error if the instance is ending or has ended, and ErrNotFound if
+	// the cloud does not know it: it is long gone, or too new.
 	Terminate(ctx context.Context, providerID string) error
 	// Tag names an instance after its claim and its node.
 	Tag(ctx context.Context, providerID, claimName, nodeName string) error
 
 	// Drift gives the reason why a claim's instance no longer agrees with its class's status, or "".
 	Drift(ctx context.Context, class *awsv1.EC2NodeClass, claim *v1.NodeClaim) (string, error)
+	// LikelyCause words why an instance died or never joined the cluster, and what to check.
+	LikelyCause(class *awsv1.EC2NodeClass, instance Instance) string
 }
 
 // Request is one idempotent launch. The caller stores it on every member before it is sent.

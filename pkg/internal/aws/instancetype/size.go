@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	"github.com/berth-autoscaler/berth/pkg/internal/ec2data"
+	"github.com/berth-autoscaler/berth/pkg/internal/quantity"
 )
 
 const (
@@ -104,32 +105,32 @@ func reservedMillicores(vcpus int64) int64 {
 // reserved adds systemReserved to kubeReserved, in millicores or bytes.
 func (l layout) reserved(name corev1.ResourceName, kubeDefault int64) int64 {
 	amount := func(amounts map[string]string, fallback int64) int64 {
-		quantity, err := resource.ParseQuantity(amounts[string(name)])
+		parsed, err := quantity.Parse(amounts[string(name)])
 		switch {
 		case err != nil:
 			return fallback
 		case name == corev1.ResourceCPU:
-			return quantity.MilliValue()
+			return parsed.MilliValue()
 		}
-		return quantity.Value()
+		return parsed.Value()
 	}
 	return amount(l.kubelet.KubeReserved, kubeDefault) + amount(l.kubelet.SystemReserved, 0)
 }
 
 func (l layout) eviction(signal, fallback string, capacity int64) int64 {
-	if bytes, ok := Threshold(l.kubelet.EvictionHard[signal], capacity); ok {
+	if bytes, ok := threshold(l.kubelet.EvictionHard[signal], capacity); ok {
 		return bytes
 	}
-	bytes, _ := Threshold(fallback, capacity)
+	bytes, _ := threshold(fallback, capacity)
 	return bytes
 }
 
-// Threshold reads an eviction threshold, a quantity or a percentage of capacity. It reports whether it is valid.
-func Threshold(text string, capacity int64) (int64, bool) {
+// threshold reads an eviction threshold, a quantity or a percentage of capacity. It reports whether it is valid.
+func threshold(text string, capacity int64) (int64, bool) {
 	number, isPercent := strings.CutSuffix(text, "%")
 	if !isPercent {
-		quantity, err := resource.ParseQuantity(text)
-		return quantity.Value(), err == nil && quantity.Sign() >= 0
+		parsed, err := quantity.Parse(text)
+		return parsed.Value(), err == nil && parsed.Sign() >= 0
 	}
 	percent, err := strconv.ParseFloat(number, 64)
 	if err != nil || !(percent >= 0 && percent <= 100) {

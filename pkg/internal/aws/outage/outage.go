@@ -1,0 +1,127 @@
+// Package outage remembers what lately failed to launch, each failure for as much as it says and no more: one
+// offering, one subnet, one quota.
+package outage
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/utils/clock"
+)
+
+// Duration is how long a failure is held against what it names.
+const Duration = 3 * time.Minute
+
+// Scope is what a failure closes. An empty field matches anything.
+type Scope struct {
+	InstanceType, Zone, CapacityType, PlacementGroup string
+	// Subnet is set alone.
+	Subnet string
+	// QuotaGroup closes the types of that group that have at least VCPUs. Smaller ones may still fit the quota.
+	QuotaGroup string
+	VCPUs      int
+}
+
+// Offering is what is asked about.
+type Offering struct {
+	InstanceType, Zone, CapacityType, PlacementGroup string
+	VCPUs                                            int
+}
+
+// QuotaGroup names the family group whose vCPUs EC2 counts together.
+func QuotaGroup(instanceType string) string {
+	category := instanceType[:max(0, strings.IndexAny(instanceType, "0123456789-"))]
+	switch category {
+	case "g", "gr", "vt":
+		return "G and VT"
+	case "p", "f", "x", "dl", "hpc":
+		return strings.ToUpper(category)
+	case "inf":
+		return "Inf"
+	case "trn":
+		return "Trn"
+	case "u":
+		return "High Memory"
+	}
+	return "Standard"
+}
+
+// Log is safe for concurrent use.
+type Log struct {
+	clock clock.PassiveClock
+
+	mu      sync.Mutex
+	until   map[Scope]time.Time
+	current *Closed
+}
+
+// NewLog returns a log in which nothing is closed.
+func NewLog(clock clock.PassiveClock) *Log {
+	return &Log{clock: clock, until: map[Scope]time.Time{}, current: &Closed{reasons: map[Scope]string{}}}
+}
+
+// Close closes the scopes, for the reason given.
+func (l *Log) Close(reason string, scopes ...Scope) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	reasons := maps.Clone(l.current.reasons)
+	for _, scope := range scopes {
+		l.until[scope], reasons[scope] = l.clock.Now().Add(Duration), reason
+	}
+	l.current = newClosed(reasons)
+}
+
+// Current returns the same pointer until something closes or opens again.
+func (l *Log) Current() *Closed {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := l.clock.Now()
+	maps.DeleteFunc(l.until, func(_ Scope, until time.Time) bool { return !now.Before(until) })
+	if len(l.until) < len(l.current.reasons) {
+		reasons := map[Scope]string{}
+		for scope := range l.until {
+			reasons[scope] = l.current.reasons[scope]
+		}
+		l.current = newClosed(reasons)
+	}
+	return l.current
+}
+
+// Closed is what is closed at one moment. It is never changed.
+type Closed struct {
+	reasons map[Scope]string
+	// quotas holds the smallest size that failed, by capacity type and quota group.
+	quotas map[[2]string]Scope
+}
+
+func newClosed(reasons map[Scope]string) *Closed {
+	closed := &Closed{reasons: reasons, quotas: map[[2]string]Scope{}}
+	for scope := range reasons {
+		key := [2]string{scope.CapacityType, scope.QuotaGroup}
+		if known, found := closed.quotas[key]; scope.QuotaGroup != "" && (!found || scope.VCPUs < known.VCPUs) {
+			closed.quotas[key] = scope
+		}
+	}
+	return closed
+}
+
+// Subnet reports whether a subnet lately had no address left.
+func (c *Closed) Subnet(id string) bool { return c.reasons[Scope{Subnet: id}] != "" }
+
+// Why returns the reason why an offering is closed, or "".
+func (c *Closed) Why(o Offering) string {
+	if len(c.reasons) == 0 {
+		return ""
+	}
+	if quota, found := c.quotas[[2]string{o.CapacityType, QuotaGroup(o.InstanceType)}]; found && o.VCPUs >= quota.VCPUs {
+		return c.reasons[quota]
+	}
+	return cmp.Or(
+		c.reasons[Scope{CapacityType: o.CapacityType}],
+		c.reasons[Scope{Zone: o.Zone, PlacementGroup: o.PlacementGroup}],
+		c.reasons[Scope{InstanceType: o.InstanceType, Zone: o.Zone, CapacityType: o.CapacityType}],
+		c.reasons[Scope{InstanceType: o.InstanceType, Zone: o.Zone, CapacityType: o.CapacityType, PlacementGroup: o.PlacementGroup}])
+}
