@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
@@ -144,18 +143,6 @@ func (cp *ControlPlane) answers(url string) func(context.Context) bool {
 		config := rest.AnonymousClientConfig(cp.Config)
 		config.Timeout = 10 * time.Second
 		client, err := rest.HTTPClientFor(config)
-		if err != nil {
-			return false
-		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-		if err != nil {
-			return false
-		}
-		response, err := client.Do(request)
-		if err != nil {
-			return false
-		}
-		defer response.Body.Close()
-		return response.StatusCode == http.StatusOK
+		return err == nil && process.Answers(ctx, client, url)
 	}
 }

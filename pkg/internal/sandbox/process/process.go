@@ -5,6 +5,7 @@ package process
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -95,6 +96,20 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) bool) e
 		}
 	}
 	return nil
+}
+
+// Answers reports whether a child's health endpoint says that all is well.
+func Answers(ctx context.Context, client *http.Client, url string) bool {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return false
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode == http.StatusOK
 }
 
 // ReportCrash offers ExitError to crashes, without blocking, if the child exits other than by Kill or Stop.

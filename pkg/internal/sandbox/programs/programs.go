@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -39,26 +40,43 @@ type Paths map[string]string
 // Find returns the programs from PATH or the cache, installing them first if need be, and tells progress
 // what it is waiting for. Several processes may call it at once.
 func Find(ctx context.Context, progress io.Writer) (Paths, error) {
-	if paths, ok := onPath(); ok {
+	upstream := releases{goos: runtime.GOOS, kubernetesURL: "https://dl.k8s.io/release", etcdURL: "https://github.com/etcd-io/etcd/releases/download"}
+	return installer{
+		names: all, packages: []string{"etcd=" + condaEtcdVersion, "kubernetes-server=" + kubernetesVersion},
+		progress: progress, upstream: &upstream,
+	}.find(ctx, "kubernetes-"+kubernetesVersion)
+}
+
+// FindTool is Find for another program that a test needs, which only PATH or a conda-forge package can supply.
+func FindTool(ctx context.Context, progress io.Writer, name, condaPackage string) (string, error) {
+	paths, err := installer{names: []string{name}, packages: []string{condaPackage}, progress: progress}.
+		find(ctx, strings.ReplaceAll(condaPackage, "=", "-"))
+	return paths[name], err
+}
+
+type installer struct {
+	names, packages []string
+	prefix          string
+	progress        io.Writer
+	upstream        *releases // nil if there is nothing to fall back on
+}
+
+func (in installer) find(ctx context.Context, folder string) (Paths, error) {
+	if paths, ok := onPath(in.names); ok {
 		return paths, nil
 	}
 	cache, err := os.UserCacheDir()
 	if err != nil {
-		return nil, fmt.Errorf("finding a place for the control plane's programs: %w", err)
+		return nil, fmt.Errorf("finding a place for %v: %w", in.names, err)
 	}
-	return installer{
-		prefix:        filepath.Join(cache, "berth", "kubernetes-"+kubernetesVersion),
-		progress:      progress,
-		goos:          runtime.GOOS,
-		kubernetesURL: "https://dl.k8s.io/release",
-		etcdURL:       "https://github.com/etcd-io/etcd/releases/download",
-	}.ensure(ctx)
+	in.prefix = filepath.Join(cache, "berth", folder)
+	return in.ensure(ctx)
 }
 
 // onPath takes all the programs or none, since a stray one may be of a version that the others cannot work with.
-func onPath() (Paths, bool) {
+func onPath(names []string) (Paths, bool) {
 	paths := Paths{}
-	for _, name := range all {
+	for _, name := range names {
 		path, err := exec.LookPath(name)
 		if err != nil {
 			return nil, false
@@ -68,20 +86,13 @@ func onPath() (Paths, bool) {
 	return paths, true
 }
 
-type installer struct {
-	prefix                 string
-	progress               io.Writer
-	goos                   string
-	kubernetesURL, etcdURL string
-}
-
 func (in installer) path(name string) string { return filepath.Join(in.prefix, "bin", name) }
 
 func (in installer) say(format string, args ...any) { fmt.Fprintf(in.progress, format+"\n", args...) }
 
 func (in installer) cached() (Paths, bool) {
 	paths := Paths{}
-	for _, name := range all {
+	for _, name := range in.names {
 		paths[name] = in.path(name)
 		if _, err := os.Stat(paths[name]); err != nil {
 			return nil, false
@@ -104,8 +115,12 @@ func (in installer) ensure(ctx context.Context) (Paths, error) {
 		return paths, nil
 	}
 
+	sources := []func(context.Context) error{in.fromConda}
+	if in.upstream != nil {
+		sources = append(sources, in.fromUpstream)
+	}
 	var failures []error
-	for _, install := range []func(context.Context) error{in.fromConda, in.fromUpstream} {
+	for _, install := range sources {
 		if err := os.RemoveAll(in.prefix); err != nil {
 			return nil, err
 		}
@@ -116,7 +131,7 @@ func (in installer) ensure(ctx context.Context) (Paths, error) {
 			break
 		}
 	}
-	return nil, fmt.Errorf("could not install %v; put them on PATH instead:\n%w", all, errors.Join(failures...))
+	return nil, fmt.Errorf("could not install %v; put them on PATH instead:\n%w", in.names, errors.Join(failures...))
 }
 
 func (in installer) finish() (Paths, error) {
@@ -125,7 +140,7 @@ func (in installer) finish() (Paths, error) {
 	}
 	paths, ok := in.cached()
 	if !ok {
-		return nil, fmt.Errorf("the installation in %s lacks one of %v", in.prefix, all)
+		return nil, fmt.Errorf("the installation in %s lacks one of %v", in.prefix, in.names)
 	}
 	in.say("Installed. Later runs will find the programs there.")
 	return paths, nil
@@ -148,7 +163,7 @@ func (in installer) lock(ctx context.Context) (io.Closer, error) {
 			return nil, errors.Join(err, file.Close())
 		}
 		if attempt == 0 {
-			in.say("Waiting for another process to install the control plane's programs...")
+			in.say("Waiting for another process to install %v...", in.names)
 		}
 		select {
 		case <-ctx.Done():
@@ -164,11 +179,9 @@ func (in installer) fromConda(ctx context.Context) error {
 		if err != nil {
 			continue
 		}
-		in.say("Installing etcd and Kubernetes %s from conda-forge into %s with %s (once; this can take a few minutes)...",
-			kubernetesVersion, in.prefix, name)
-		out, err := exec.CommandContext(ctx, tool, "create", "--yes", "--quiet", "--prefix", in.prefix,
-			"--override-channels", "--channel", "conda-forge",
-			"etcd="+condaEtcdVersion, "kubernetes-server="+kubernetesVersion).CombinedOutput()
+		in.say("Installing %s from conda-forge into %s with %s (once; this can take a few minutes)...", strings.Join(in.packages, " and "), in.prefix, name)
+		args := []string{"create", "--yes", "--quiet", "--prefix", in.prefix, "--override-channels", "--channel", "conda-forge"}
+		out, err := exec.CommandContext(ctx, tool, append(args, in.packages...)...).CombinedOutput()
 		if err != nil {
 			return fmt.Errorf("%s: %w: %s", name, err, out)
 		}

@@ -19,8 +19,8 @@ import (
 	"testing"
 )
 
-// releases serves programs whose content is their own name, laid out as upstream does.
-type releases struct {
+// releaseServer serves programs whose content is their own name, laid out as upstream does.
+type releaseServer struct {
 	archive   []byte
 	damaged   atomic.Value // the name of a file to serve wrongly
 	downloads atomic.Int32
@@ -28,7 +28,7 @@ type releases struct {
 
 var etcdFolder = fmt.Sprintf("etcd-v%s-linux-%s", upstreamEtcdVersion, runtime.GOARCH)
 
-func (r *releases) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+func (r *releaseServer) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	switch name := path.Base(request.URL.Path); {
 	case name == r.damaged.Load():
 		fmt.Fprint(w, "something else")
@@ -45,7 +45,7 @@ func (r *releases) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 }
 
-func withoutConda(t *testing.T) (installer, *releases) {
+func withoutConda(t *testing.T) (installer, *releaseServer) {
 	t.Setenv("PATH", t.TempDir())
 	var archive bytes.Buffer
 	zipped := gzip.NewWriter(&archive)
@@ -58,11 +58,12 @@ func withoutConda(t *testing.T) (installer, *releases) {
 	}
 	entries.Close()
 	zipped.Close()
-	upstream := &releases{archive: archive.Bytes()}
+	upstream := &releaseServer{archive: archive.Bytes()}
 	server := httptest.NewServer(upstream)
 	t.Cleanup(server.Close)
 	return installer{
-		prefix: filepath.Join(t.TempDir(), "cache"), progress: io.Discard, goos: "linux", kubernetesURL: server.URL, etcdURL: server.URL,
+		prefix: filepath.Join(t.TempDir(), "cache"), progress: io.Discard, names: all,
+		upstream: &releases{goos: "linux", kubernetesURL: server.URL, etcdURL: server.URL},
 	}, upstream
 }
 
@@ -111,14 +112,14 @@ func TestPathIsUsedOnlyWhenItHasEveryProgram(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("PATH", dir)
 	for _, name := range all {
-		if _, ok := onPath(); ok {
+		if _, ok := onPath(all); ok {
 			t.Fatalf("PATH was accepted without %s", name)
 		}
 		if err := os.WriteFile(filepath.Join(dir, name), nil, 0o755); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if paths, _ := onPath(); paths[Etcd] != filepath.Join(dir, Etcd) {
+	if paths, _ := onPath(all); paths[Etcd] != filepath.Join(dir, Etcd) {
 		t.Errorf("found %v, want the programs in %s", paths, dir)
 	}
 }

@@ -15,20 +15,23 @@ import (
 	"strings"
 )
 
+// releases says where Kubernetes and etcd publish their own builds.
+type releases struct{ goos, kubernetesURL, etcdURL string }
+
 func (in installer) fromUpstream(ctx context.Context) error {
-	if in.goos != "linux" {
-		return fmt.Errorf("the Kubernetes project publishes no servers for %s", in.goos)
+	if in.upstream.goos != "linux" {
+		return fmt.Errorf("the Kubernetes project publishes no servers for %s", in.upstream.goos)
 	}
 	if err := os.MkdirAll(in.path(""), 0o755); err != nil {
 		return err
 	}
 	for _, name := range []string{APIServer, Scheduler, ControllerManager} {
-		url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", in.kubernetesURL, kubernetesVersion, runtime.GOARCH, name)
+		url := fmt.Sprintf("%s/v%s/bin/linux/%s/%s", in.upstream.kubernetesURL, kubernetesVersion, runtime.GOARCH, name)
 		if err := in.download(ctx, url, url+".sha256", in.path(name)); err != nil {
 			return err
 		}
 	}
-	release := fmt.Sprintf("%s/v%s", in.etcdURL, upstreamEtcdVersion)
+	release := fmt.Sprintf("%s/v%s", in.upstream.etcdURL, upstreamEtcdVersion)
 	folder := fmt.Sprintf("etcd-v%s-linux-%s", upstreamEtcdVersion, runtime.GOARCH)
 	archive := in.path(folder + ".tar.gz")
 	defer os.Remove(archive)

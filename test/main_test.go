@@ -1,0 +1,48 @@
+package test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"testing"
+
+	"github.com/go-logr/logr"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	// The tests run these as programs. Importing them tells `go test` that a cached result is stale when they change.
+	_ "github.com/berth-autoscaler/berth/pkg/cli"
+	_ "github.com/berth-autoscaler/berth/pkg/sandbox"
+)
+
+// binDir holds the programs under test, built once for all tests.
+var binDir string
+
+func program(name string) string { return filepath.Join(binDir, name) }
+
+func TestMain(m *testing.M) {
+	// A sandbox mostly waits, so a few more than there are cores can run at once. -parallel overrides this.
+	if err := flag.Set("test.parallel", strconv.Itoa(min(8, runtime.GOMAXPROCS(0)+2))); err != nil {
+		panic(err)
+	}
+	flag.Parse()
+	ctrllog.SetLogger(logr.Discard())
+	os.Exit(buildAndRun(m))
+}
+
+func buildAndRun(m *testing.M) int {
+	var err error
+	if binDir, err = os.MkdirTemp("", "berth-bin-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return 1
+	}
+	defer os.RemoveAll(binDir)
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binDir, "../cmd/...").CombinedOutput(); err != nil {
+		fmt.Fprintf(os.Stderr, "building the programs: %v\n%s", err, out)
+		return 1
+	}
+	return m.Run()
+}
