@@ -10,7 +10,8 @@ const (
 	// Move, on a NodeClaim, holds an encoded Removal. On the claim's Node it holds the removal's ID, and is written and
 	// removed together with the disrupted taint: the node's pods are provided for, and nothing is launched for them.
 	Move = "berth.sh/move"
-	// AvoidTaint, with effect PreferNoSchedule, turns evicted pods away from the nodes that are not meant for them.
+	// AvoidTaint turns evicted pods away from the nodes that are not meant for them. Its effect is PreferNoSchedule, or
+	// NoSchedule while their volumes detach.
 	AvoidTaint = "berth.sh/avoid"
 	// Adopted, on a NodeClaim, is "true" if Karpenter launched it.
 	Adopted = "berth.sh/adopted"
@@ -41,6 +42,8 @@ type Removal struct {
 	Replacements []string `json:"replacements,omitempty"`
 	// Destinations lists this claim's pods, as "namespace/name", under the NodeClaim or Node that is to take them.
 	Destinations map[string][]string `json:"destinations,omitempty"`
+	// Draining is set before the first eviction.
+	Draining bool `json:"draining,omitempty"`
 }
 
 // Encode returns the value of a claim's Move annotation.
