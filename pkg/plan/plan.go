@@ -11,6 +11,8 @@ type Plan struct {
 	Removed  []Removed  `json:"removed"`
 	// Kept lists, in a consolidation plan, the nodes of berth's pools that stay.
 	Kept []Kept `json:"kept,omitempty"`
+	// Drifted lists the nodes that a changed NodePool or EC2NodeClass in the input would have replaced in time.
+	Drifted []Kept `json:"drifted,omitempty"`
 	// Warnings name the objects that could not be used, and why.
 	Warnings []string `json:"warnings,omitempty"`
 
@@ -86,7 +88,7 @@ type Removed struct {
 	Reason       string  `json:"reason,omitempty"`
 }
 
-// Kept is a Node that consolidation leaves alone.
+// Kept is a Node that stays for now, and what there is to say of it.
 type Kept struct {
 	Name    string `json:"name"`
 	Reason  string `json:"reason"`

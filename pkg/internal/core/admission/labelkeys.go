@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -47,4 +48,14 @@ func narrow(selector *metav1.LabelSelector, keys []string, op metav1.LabelSelect
 			selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: op, Values: []string{value}})
 		}
 	}
+}
+
+// MergesLabel reports whether a pod's selectors would take in the value of one of these labels.
+func MergesLabel(spec *corev1.PodSpec, keys ...string) bool {
+	pod := &corev1.Pod{Spec: *spec.DeepCopy()}
+	for _, key := range keys {
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, key, "any")
+	}
+	mergeLabelKeys(pod)
+	return !equality.Semantic.DeepEqual(&pod.Spec, spec)
 }
