@@ -54,6 +54,11 @@ func FindTool(ctx context.Context, progress io.Writer, name, condaPackage string
 	return paths[name], err
 }
 
+// FindHelm is FindTool for the Helm with which the charts are tested.
+func FindHelm(ctx context.Context, progress io.Writer) (string, error) {
+	return FindTool(ctx, progress, "helm", "kubernetes-helm=4.2.0")
+}
+
 type installer struct {
 	names, packages []string
 	prefix          string

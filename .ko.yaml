@@ -1,0 +1,6 @@
+builds:
+  - id: berth
+    main: ./cmd/berth
+    ldflags:
+      - -s -w
+      - -X github.com/berth-autoscaler/berth/pkg/internal/version.stamped={{.Env.VERSION}}
