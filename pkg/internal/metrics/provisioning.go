@@ -24,7 +24,6 @@ var (
 		"Pending pods, by why: the plan's reason, NodeStarting, or Scheduler when a running node has room.", "reason")
 	PlanCost       = gauge("berth_plan_cost_dollars_per_hour", "Price of the nodes of the last plan that launched any.")
 	PlanLowerBound = gauge("berth_plan_lower_bound_dollars_per_hour", "A price that no plan for the same pods could beat.")
-	LaunchDelay    = histogram("berth_launch_delay_seconds", "Time from the close of a batch to its request to the cloud.")
 	PodsBraked     = gauge("berth_launch_brakes", "Kinds of pod for which launches are held off because earlier ones did not help.")
 )
 

@@ -1,0 +1,44 @@
+package logging
+
+import (
+	"context"
+	"errors"
+
+	"github.com/go-logr/logr"
+)
+
+// Library returns the logger for the Kubernetes libraries, whose narration is logged only at debug level.
+func Library(logger logr.Logger) logr.Logger {
+	return logr.New(filter{logger.GetSink(), 1})
+}
+
+// Reconciler returns the logger for a reconciler that the library runs, and whose errors it logs.
+func Reconciler(logger logr.Logger) logr.Logger {
+	return logr.New(filter{logger.GetSink(), 0})
+}
+
+// filter lowers the level of information, and drops the errors that only tell of a shutdown.
+type filter struct {
+	logr.LogSink
+	lower int
+}
+
+func (f filter) Init(logr.RuntimeInfo) {}
+
+func (f filter) Enabled(level int) bool { return f.LogSink.Enabled(level + f.lower) }
+
+func (f filter) Info(level int, message string, values ...any) {
+	f.LogSink.Info(level+f.lower, message, values...)
+}
+
+func (f filter) Error(err error, message string, values ...any) {
+	if !errors.Is(err, context.Canceled) {
+		f.LogSink.Error(err, message, values...)
+	}
+}
+
+func (f filter) WithValues(values ...any) logr.LogSink {
+	return filter{f.LogSink.WithValues(values...), f.lower}
+}
+
+func (f filter) WithName(string) logr.LogSink { return f }
