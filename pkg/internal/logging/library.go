@@ -42,3 +42,14 @@ func (f filter) WithValues(values ...any) logr.LogSink {
 }
 
 func (f filter) WithName(string) logr.LogSink { return f }
+
+// Quiet returns the logger for a library whose errors need nobody to act, such as an event that was dropped.
+func Quiet(logger logr.Logger) logr.Logger {
+	return logr.New(quiet{filter{logger.GetSink(), 1}})
+}
+
+type quiet struct{ filter }
+
+func (q quiet) Error(err error, message string, values ...any) {
+	q.Info(0, message, append(values, "error", err)...)
+}

@@ -1,0 +1,98 @@
+package state
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/logging"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
+)
+
+// +kubebuilder:rbac:groups=karpenter.sh,resources=nodeclaims,verbs=create;delete
+
+// NewDecisionID names a decision. The logs of its batch, claims, instances and pods carry it.
+func NewDecisionID() string {
+	return rand.String(10)
+}
+
+// DecisionOf returns the ID of the decision that made a claim, or "".
+func DecisionOf(claim *v1.NodeClaim) string {
+	intent, _ := marks.IntentOf(claim.Annotations)
+	return intent.Wave
+}
+
+// CreateAll creates claims that NewClaim made, as one batch. The reason is that of the metric.
+func (c *Cluster) CreateAll(ctx context.Context, claims []*v1.NodeClaim, reason string) error {
+	c.creating.Lock()
+	defer c.creating.Unlock()
+	return parallel.Each(ctx, claims, func(claim *v1.NodeClaim) error {
+		if err := c.Create(ctx, claim); err != nil {
+			return fmt.Errorf("creating NodeClaim %s: %w", claim.Name, err)
+		}
+		pool := claim.Labels[v1.LabelNodePool]
+		intent, _ := marks.IntentOf(claim.Annotations)
+		metrics.ClaimsCreated.WithLabelValues(reason, pool, cmp.Or(claim.Annotations[v1.AnnotationMinValuesRelaxed], "false")).Inc()
+		log.FromContext(ctx).Info("created nodeclaim", "decision-id", intent.Wave, "NodeClaim", logging.Ref(claim),
+			"NodePool", logging.Named(pool), "reason", reason, "instance-type", intent.InstanceType, "zone", intent.Zone,
+			"price-per-hour", intent.Price, "pods", lo.Sum(lo.Values(intent.Pods)), "for", intent.For)
+		return nil
+	})
+}
+
+// Claims returns berth's shared NodeClaims, by name. It waits for a batch that is being created, so that the whole
+// batch can be launched together.
+func (c *Cluster) Claims(ctx context.Context) ([]*v1.NodeClaim, error) {
+	c.creating.Lock()
+	defer c.creating.Unlock()
+	claims, err := All[*v1.NodeClaim](ctx, c)
+	claims = slices.DeleteFunc(claims, func(claim *v1.NodeClaim) bool { return !awsv1.Manages(claim.Spec.NodeClassRef) })
+	slices.SortFunc(claims, func(a, b *v1.NodeClaim) int { return strings.Compare(a.Name, b.Name) })
+	return claims, err
+}
+
+// DeleteClaim starts the end of a claim and its node. The reason is that of the metric.
+func (c *Cluster) DeleteClaim(ctx context.Context, claim *v1.NodeClaim, reason string) error {
+	if claim.DeletionTimestamp != nil {
+		return nil
+	}
+	if err := c.Delete(ctx, claim.DeepCopy(), client.Preconditions{UID: &claim.UID}); err != nil {
+		if client.IgnoreNotFound(err) == nil {
+			return nil
+		}
+		return fmt.Errorf("deleting NodeClaim %s: %w", claim.Name, err)
+	}
+	metrics.ClaimsDisrupted.WithLabelValues(reason, claim.Labels[v1.LabelNodePool], claim.Labels[v1.LabelCapacityType]).Inc()
+	return nil
+}
+
+// MissingDrivers lists those of the CSI drivers that have not registered on a node.
+func (c *Cluster) MissingDrivers(ctx context.Context, node *corev1.Node, drivers []string) ([]string, error) {
+	if len(drivers) == 0 {
+		return nil, nil
+	}
+	csiNode, err := Find[*storagev1.CSINode](ctx, c, node.Name)
+	if csiNode == nil {
+		return drivers, err
+	}
+	// Node names come back with their addresses, and a CSINode can outlive its node for a moment.
+	for _, owner := range csiNode.OwnerReferences {
+		if owner.Kind == "Node" && owner.UID != node.UID {
+			return drivers, nil
+		}
+	}
+	return lo.Without(drivers, lo.Map(csiNode.Spec.Drivers, func(d storagev1.CSINodeDriver, _ int) string { return d.Name })...), nil
+}

@@ -1,0 +1,91 @@
+// Package state is the controllers' view of the cluster: the informers' caches, with berth's own writes laid over
+// them until the caches catch up, and what berth remembers about launches. It turns all that into snapshots.
+package state
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-autoscaler/berth/pkg/cloud"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/events"
+)
+
+// Caches gives the store that holds the objects of a kind, with the indexes of Indexers.
+type Caches func(ctx context.Context, kind client.Object) (toolscache.Indexer, error)
+
+// Config is what a Cluster is made from.
+type Config struct {
+	// Client must read from the API server itself.
+	Client client.Client
+	// Caches may be nil. Every read then goes to the API server.
+	Caches   Caches
+	Provider cloud.Provider
+	Clock    clock.Clock
+	Events   *events.Recorder
+	Settings snapshot.Settings
+}
+
+// Cluster is a client whose reads see its own writes at once. Cached objects are trimmed, so patch them and never
+// update them. It is safe for concurrent use.
+type Cluster struct {
+	client.Client
+	Provider cloud.Provider
+	Clock    clock.Clock
+	Events   *events.Recorder
+	Settings snapshot.Settings
+	// Pools remembers which pools' launches fail.
+	Pools *PoolHealth
+	// Brakes remembers the pods that launches did not help.
+	Brakes *Brakes
+
+	caches Caches
+	writes writes
+	// doubts counts the times that claims may have been written unseen, and resolved how many have been looked into.
+	doubts, resolved atomic.Int64
+	resolving        sync.Mutex
+	requestsServed   atomic.Bool
+
+	deciding sync.Mutex
+	creating sync.Mutex
+	catalogs catalogs
+	learned  atomic.Pointer[snapshot.Learned]
+}
+
+// New returns a Cluster. It reads nothing yet.
+func New(config Config) *Cluster {
+	if config.Clock == nil {
+		config.Clock = clock.RealClock{}
+	}
+	c := &Cluster{
+		Client: config.Client, Provider: config.Provider, Clock: config.Clock, Events: config.Events,
+		Settings: config.Settings, Pools: newPoolHealth(config.Clock), Brakes: newBrakes(config.Clock),
+		caches: config.Caches,
+	}
+	c.requestsServed.Store(config.Caches == nil)
+	c.Doubt()
+	return c
+}
+
+// Doubt says that NodeClaims may have been written that the cache does not show: by the previous leader, or by a call
+// whose reply was lost. The next read of claims then asks the API server first.
+func (c *Cluster) Doubt() {
+	c.doubts.Add(1)
+}
+
+// ServeRequests says that ProvisioningRequests exist in this cluster and are cached.
+func (c *Cluster) ServeRequests() {
+	c.requestsServed.Store(true)
+}
+
+// Deciding keeps others from deciding until the returned function is called. Hold it from taking a snapshot until
+// the writes that later snapshots must see are made.
+func (c *Cluster) Deciding() (done func()) {
+	c.deciding.Lock()
+	return c.deciding.Unlock
+}

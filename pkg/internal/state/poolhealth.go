@@ -1,0 +1,119 @@
+package state
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+)
+
+const (
+	firstPoolBackoff   = 15 * time.Second
+	longestPoolBackoff = 10 * time.Minute
+	attemptsKept       = 4
+	failuresTolerated  = 1
+)
+
+// PoolHealth remembers how each pool's latest launches ended, and holds off a pool whose nodes fail. An edit of the
+// pool or its class wipes the slate, as does a restart.
+type PoolHealth struct {
+	clock clock.PassiveClock
+	mu    sync.Mutex
+	pools map[string]*poolRecord
+}
+
+// Failure is why a launch gave no working node, as a condition's reason and message.
+type Failure struct {
+	Reason, Message string
+}
+
+type poolRecord struct {
+	spec specVersion
+	// attempts holds the latest outcomes, oldest first: true for a node that came up.
+	attempts []bool
+	last     Failure
+	backoff  time.Duration
+	until    time.Time
+}
+
+type specVersion struct {
+	poolUID, classUID types.UID
+	pool, class       int64
+}
+
+func newPoolHealth(clock clock.PassiveClock) *PoolHealth {
+	return &PoolHealth{clock: clock, pools: map[string]*poolRecord{}}
+}
+
+func (h *PoolHealth) record(pool *v1.NodePool, class *awsv1.EC2NodeClass) *poolRecord {
+	spec := specVersion{pool.UID, class.UID, pool.Generation, class.Generation}
+	if r := h.pools[pool.Name]; r == nil || r.spec != spec {
+		h.pools[pool.Name] = &poolRecord{spec: spec}
+	}
+	return h.pools[pool.Name]
+}
+
+func (r *poolRecord) add(succeeded bool) {
+	r.attempts = append(r.attempts, succeeded)
+	r.attempts = r.attempts[max(0, len(r.attempts)-attemptsKept):]
+}
+
+// Succeeded records a node that came up.
+func (h *PoolHealth) Succeeded(pool *v1.NodePool, class *awsv1.EC2NodeClass) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := h.record(pool, class)
+	r.add(true)
+	r.backoff = 0
+}
+
+// Failed records a launch that gave no working node, and reports whether it began a backoff. The failures of one wave
+// come together, so those during a backoff do not lengthen it.
+func (h *PoolHealth) Failed(pool *v1.NodePool, class *awsv1.EC2NodeClass, failure Failure) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r, now := h.record(pool, class), h.clock.Now()
+	r.add(false)
+	r.last = failure
+	if now.Before(r.until) {
+		return false
+	}
+	r.backoff = min(max(2*r.backoff, firstPoolBackoff), longestPoolBackoff)
+	r.until = now.Add(r.backoff)
+	return true
+}
+
+// Backoff says why a pool may not launch for now, or "".
+func (h *PoolHealth) Backoff(pool *v1.NodePool, class *awsv1.EC2NodeClass) string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if r := h.record(pool, class); h.clock.Now().Before(r.until) {
+		return fmt.Sprintf("it is backing off for %s after a failed launch: %s", r.backoff, r.last.Message)
+	}
+	return ""
+}
+
+// Verdict returns the last failure of a pool whose launches mostly fail. Otherwise it reports whether one has worked.
+func (h *PoolHealth) Verdict(pool *v1.NodePool, class *awsv1.EC2NodeClass) (failure *Failure, proven bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := h.record(pool, class)
+	failed := lo.Count(r.attempts, false)
+	if failed > failuresTolerated || failed > 0 && failed == len(r.attempts) {
+		return new(r.last), false
+	}
+	return nil, len(r.attempts) > 0
+}
+
+// Keep drops the records of all other pools.
+func (h *PoolHealth) Keep(pools []*v1.NodePool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.pools = lo.PickByKeys(h.pools, lo.Map(pools, func(pool *v1.NodePool, _ int) string { return pool.Name }))
+}
