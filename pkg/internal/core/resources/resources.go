@@ -3,7 +3,9 @@ package resources
 
 import (
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -226,4 +228,13 @@ func sameAmounts(a, b corev1.ResourceList) bool {
 func (s *Space) KnownAttachmentDim(driver string) (int, bool) {
 	dim, ok := s.drivers[driver]
 	return dim, ok
+}
+
+// Format words an amount for people, to a tenth of a GiB where it is bytes.
+func Format(name corev1.ResourceName, amount int64) string {
+	quantity := Quantity(name, amount)
+	if quantity.Format == resource.BinarySI && amount > 1<<30 && amount%(1<<30) != 0 {
+		return strconv.FormatFloat(math.Floor(float64(amount)/(1<<30)*10)/10, 'f', 1, 64) + "Gi"
+	}
+	return quantity.String()
 }

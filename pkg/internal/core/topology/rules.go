@@ -2,6 +2,8 @@ package topology
 
 import (
 	"slices"
+
+	"github.com/samber/lo"
 )
 
 // Rules are how one pod is counted and what it asks of the counts. The zero value asks for nothing.
@@ -60,14 +62,18 @@ func (r *Rules) For(matching []*Counter) Rules {
 	return out
 }
 
-// Wide returns the rules that reach beyond a single node.
-func (r *Rules) Wide() Rules {
+// Split divides the rules into those that reach beyond a node and those that do not.
+func (r *Rules) Split() (wide, local Rules) {
 	onHost := func(c *Counter) bool { return c.Key == Host }
-	out := r.With(Rules{})
-	out.Member, out.Avoid = slices.DeleteFunc(out.Member, onHost), slices.DeleteFunc(out.Avoid, onHost)
-	out.Seek = slices.DeleteFunc(out.Seek, func(s Seek) bool { return slices.ContainsFunc(s.Counters, onHost) })
-	out.Spread = slices.DeleteFunc(out.Spread, func(s Spread) bool { return onHost(s.Counter) })
-	return out
+	local.Member, wide.Member = divide(r.Member, onHost)
+	local.Avoid, wide.Avoid = divide(r.Avoid, onHost)
+	local.Seek, wide.Seek = divide(r.Seek, func(s Seek) bool { return slices.ContainsFunc(s.Counters, onHost) })
+	local.Spread, wide.Spread = divide(r.Spread, func(s Spread) bool { return onHost(s.Counter) })
+	return wide, local
+}
+
+func divide[T any](all []T, test func(T) bool) (passed, failed []T) {
+	return lo.FilterReject(all, func(item T, _ int) bool { return test(item) })
 }
 
 // Counters lists every counter that the rules name, some perhaps twice.

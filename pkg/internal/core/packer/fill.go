@@ -1,0 +1,234 @@
+package packer
+
+import "math"
+
+const (
+	// window is how many items a pick chooses among. It keeps a fill's work apart from the size of the problem.
+	window = 96
+	// goodEnough is the share of a node's price that is not worth any more work.
+	goodEnough = 0.002
+	// variety is how much less a pick likes an item of which the node has all that is left. It mixes workloads.
+	variety = 0.3
+	// slackWeight is how much a dimension that is not scarce steers a pick.
+	slackWeight = 0.5
+	mostSwaps   = 6
+)
+
+// filler fills one bin at a time, reusing its memory.
+type filler struct {
+	*packer
+	stock *stock
+	// room is what the node has left. aim is the part of it that should be used, and scale makes dimensions comparable.
+	room, aim, scale Vec
+	counts           []int
+	// slots are the items seen so far, open those of them that may still fit, and queue the items not yet seen.
+	slots []slot
+	open  []int
+	queue []int
+	// patience is how many more items of the queue may be looked at.
+	patience int
+	noise    float64
+	// horizon is how far into a lane any fill has read since the last trim.
+	horizon int
+}
+
+type slot struct {
+	need Vec
+	// direction is need, scaled to length one.
+	direction   Vec
+	item        int
+	left, taken int
+	value, urge float64
+	capped      bool
+}
+
+// fill packs a bin from the stock without changing it, and then moves to a cheaper bin if that holds the same.
+// It returns nil if nothing fits. Noise makes repeated fills differ.
+func (f *filler) fill(s *stock, target prospect, noise float64) *load {
+	bin := &f.Bins[target.bin]
+	f.stock, f.room, f.noise = s, bin.Room, noise
+	f.slots, f.open, f.queue, f.patience = f.slots[:0], f.open[:0], s.lanes[bin.Lane], 4*window
+	prices := &s.prices[target.family]
+	f.takeAim(prices)
+	for f.pick() {
+	}
+	for range mostSwaps {
+		if f.dot(&prices.unit, &f.room) < goodEnough/4*bin.Price || !f.swap() {
+			break
+		}
+		f.open = f.open[:0]
+		for at := range f.slots {
+			f.open = append(f.open, at)
+		}
+		for f.pick() {
+		}
+	}
+	f.horizon = max(f.horizon, len(s.lanes[bin.Lane])-len(f.queue))
+	return f.unload(target.bin, prices)
+}
+
+// takeAim wants scarce dimensions full, and of the others the node's fair share, so that none turns scarce later.
+func (f *filler) takeAim(prices *price) {
+	share := f.dot(&prices.unit, &f.room) / f.dot(&prices.unit, &prices.demand)
+	for d := range f.Dims {
+		f.aim[d], f.scale[d] = f.room[d], 1/max(1, f.room[d])
+		if fair := share * prices.demand[d]; prices.unit[d]*prices.demand[d] < 2*floorShare*prices.total && fair < f.room[d] {
+			f.aim[d], f.scale[d] = fair, slackWeight/max(1, fair, f.room[d]/4)
+		}
+	}
+}
+
+// topUp moves items from the queue into the window.
+func (f *filler) topUp() {
+	for len(f.open) < window && len(f.queue) > 0 && (f.patience > 0 || len(f.slots) == 0) {
+		i := f.queue[0]
+		f.queue = f.queue[1:]
+		item := &f.Items[i]
+		if f.work++; f.left[i] == 0 {
+			continue
+		}
+		if f.patience--; !f.fits(&item.Need, &f.room) && len(f.slots) >= window || f.blocked(i) {
+			continue
+		}
+		next := slot{need: item.Need, item: i, left: f.left[i], urge: f.urge[i], capped: len(item.Caps) > 0}
+		next.value = f.dot(&f.stock.prices[f.Families[item.Group]].unit, &item.Need)
+		if f.noise > 0 {
+			next.urge += f.noise * f.random.Float64()
+		}
+		length := 0.0
+		for d := range f.Dims {
+			next.direction[d] = item.Need[d] * f.scale[d]
+			length += next.direction[d] * next.direction[d]
+		}
+		length = 1 / math.Sqrt(length+1e-18)
+		for d := range f.Dims {
+			next.direction[d] *= length
+		}
+		f.work += 4
+		f.open, f.slots = append(f.open, len(f.slots)), append(f.slots, next)
+	}
+}
+
+func (f *filler) blocked(item int) bool {
+	for _, limit := range f.Items[item].Caps {
+		if f.counts[limit.Counter] >= limit.Below {
+			return true
+		}
+	}
+	return false
+}
+
+// pick adds the item that points most nearly along what the node has left. It reports whether to go on.
+func (f *filler) pick() bool {
+	f.topUp()
+	var want Vec
+	length := 1e-18
+	for d := range f.Dims {
+		want[d] = f.aim[d] * f.scale[d]
+		length += want[d] * want[d]
+	}
+	length = 1 / math.Sqrt(length)
+	best, bestScore, kept := -1, math.Inf(-1), 0
+	f.work += len(f.open) + 4
+	for _, at := range f.open {
+		s := &f.slots[at]
+		if s.taken == s.left || !f.fits(&s.need, &f.room) || s.capped && f.blocked(s.item) {
+			continue
+		}
+		f.open[kept] = at
+		kept++
+		if score := f.dot(&s.direction, &want)*length + s.urge; score > bestScore {
+			best, bestScore = at, score
+		}
+	}
+	f.open = f.open[:kept]
+	if best < 0 {
+		return len(f.queue) > 0 && f.patience > 0
+	}
+	f.take(&f.slots[best], f.stride(&f.slots[best]))
+	f.patience += 2
+	return true
+}
+
+// stride is how many to add at once: many while the node is far from full.
+func (f *filler) stride(s *slot) int {
+	if s.capped {
+		return 1
+	}
+	most := float64(s.left - s.taken)
+	for d := range f.Dims {
+		if s.need[d] > 0 {
+			most = min(most, f.room[d]/s.need[d])
+		}
+	}
+	return max(1, int(most/4))
+}
+
+func (f *filler) take(s *slot, count int) {
+	s.taken += count
+	s.urge -= variety * float64(count) / float64(s.left)
+	f.add(&f.room, &s.need, -count)
+	f.add(&f.aim, &s.need, -count)
+	for _, counter := range f.Items[s.item].Counted {
+		f.counts[counter] += count
+	}
+}
+
+// swap makes the one exchange of an item for another that adds most value, and reports whether there was any.
+func (f *filler) swap() bool {
+	var out, in *slot
+	gain := 0.0
+	f.open = f.open[:0]
+	for at := range f.slots {
+		if s := &f.slots[at]; s.taken < s.left && (!s.capped || !f.blocked(s.item)) && len(f.open) < window {
+			f.open = append(f.open, at)
+		}
+	}
+	tried := 0
+	for at := len(f.slots) - 1; at >= 0 && tried < window/2; at-- {
+		old := &f.slots[at]
+		if old.taken == 0 || old.capped {
+			continue
+		}
+		tried++
+		room := f.room
+		f.add(&room, &old.need, 1)
+		for _, other := range f.open {
+			if s := &f.slots[other]; s.value-old.value > gain && f.fits(&s.need, &room) {
+				out, in, gain = old, s, s.value-old.value
+			}
+		}
+	}
+	f.work += len(f.slots) + tried*len(f.open)/2
+	if out == nil {
+		return false
+	}
+	f.take(out, -1)
+	f.take(in, 1)
+	return true
+}
+
+func (f *filler) unload(bin int, prices *price) *load {
+	l := &load{bin: bin}
+	crowded := false
+	for at := range f.slots {
+		if s := &f.slots[at]; s.taken > 0 {
+			l.takes, l.value = append(l.takes, Take{s.item, s.taken}), l.value+s.value*float64(s.taken)
+			f.add(&l.used, &s.need, s.taken)
+			crowded = crowded || s.capped
+			for _, counter := range f.Items[s.item].Counted {
+				f.counts[counter] = 0
+			}
+		}
+	}
+	if l.takes == nil {
+		return nil
+	}
+	if crowded {
+		l.value += prices.node
+	}
+	if cheaper := f.cheapest(f.Bins[bin].Lane, &l.used, f.Bins[bin].Price); cheaper >= 0 {
+		l.bin = cheaper
+	}
+	return l
+}

@@ -1,0 +1,212 @@
+package packer
+
+import (
+	"cmp"
+	"slices"
+)
+
+// The work that improving may take, in the packer's counted steps.
+const (
+	baseWork    = 400_000
+	workPerNode = 40_000
+	mostWork    = 4_000_000
+	// workPerRepack bounds the search for one group of nodes.
+	workPerRepack = 60_000
+	// closeEnough is how near the lower bound a packing must come to be left alone.
+	closeEnough = 1.003
+)
+
+// improve takes a few wasteful nodes apart at a time, and keeps their repacking when it is cheaper.
+func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
+	budget := min(baseWork+workPerNode*len(nodes), mostWork)
+	if p.Quick {
+		budget = workPerRepack
+	}
+	budget += p.work
+	waste := map[*load]float64{}
+	wasteOf := func(l *load) float64 {
+		if _, known := waste[l]; !known {
+			waste[l] = p.Bins[l.bin].Price
+			for _, take := range l.takes {
+				item := &p.Items[take.Item]
+				waste[l] -= float64(take.Count) * p.dot(&prices[p.Families[item.Group]].unit, &item.Need)
+			}
+		}
+		return waste[l]
+	}
+	cost, sorted := p.cost(nodes), false
+	for round, idle := 0, 0; len(nodes) > 0 && p.work < budget && cost > bound*closeEnough && idle < 8*len(nodes); round++ {
+		if !sorted {
+			slices.SortStableFunc(nodes, func(a, b *load) int { return cmp.Compare(wasteOf(b), wasteOf(a)) })
+			p.work, sorted = p.work+20*len(nodes), true
+		}
+		places := p.choose(nodes, round)
+		var old []*load
+		for _, at := range places {
+			old = append(old, nodes[at])
+		}
+		if idle++; p.repack(&old, round) {
+			for _, at := range places {
+				nodes[at] = nil
+			}
+			nodes = append(slices.DeleteFunc(nodes, func(l *load) bool { return l == nil }), old...)
+			cost, sorted, idle = p.cost(nodes), false, 0
+		}
+	}
+	return nodes
+}
+
+func (p *packer) cost(nodes []*load) float64 {
+	total := 0.0
+	for _, l := range nodes {
+		total += p.Bins[l.bin].Price
+	}
+	return total
+}
+
+// choose picks a few nodes, the wasteful ones more often, and mostly of one lane so that their items can mix.
+func (p *packer) choose(nodes []*load, round int) []int {
+	size := min(len(nodes), 2+(round+2)%3)
+	var places []int
+	for attempt := 0; len(places) < size && attempt < 12*size; attempt++ {
+		at := len(places)
+		if round > 0 {
+			r := p.random.Float64()
+			at = int(r * r * float64(len(nodes)))
+		}
+		sameLane := len(places) == 0 || p.Bins[nodes[at].bin].Lane == p.Bins[nodes[places[0]].bin].Lane
+		if !slices.Contains(places, at) && (sameLane || round == 0 || attempt%4 == 3) {
+			places = append(places, at)
+		}
+	}
+	p.work += 50
+	return places
+}
+
+// repack searches for cheaper nodes with the same contents, and reports whether it has put some in their place.
+func (p *packer) repack(nodes *[]*load, round int) bool {
+	var takes []Take
+	for _, l := range *nodes {
+		takes = append(takes, l.takes...)
+		p.charge(l.bin, -1)
+	}
+	search := search{stock: p.newStock(takes), bestCost: p.cost(*nodes) * (1 - 1e-6), deadline: p.work + workPerRepack, mostNodes: len(*nodes) + 2}
+	if round > 0 {
+		search.noise = 0.4 * p.random.Float64()
+	}
+	search.reprice()
+	search.explore(0, search.bound())
+	for _, take := range takes {
+		p.left[take.Item] = 0
+	}
+	if search.best != nil {
+		*nodes = search.best
+	}
+	for _, l := range *nodes {
+		p.charge(l.bin, 1)
+	}
+	return search.best != nil
+}
+
+// search tries the best few fillings for each node in turn, and stops wherever the rest fits one bin.
+type search struct {
+	*stock
+	path, best []*load
+	bestCost   float64
+	noise      float64
+	deadline   int
+	mostNodes  int
+}
+
+// explore extends the path, which has cost spent. The stock that is left will cost about rest, or more.
+func (s *search) explore(spent, rest float64) {
+	if last := s.single(s.bestCost - spent); last != nil {
+		s.best, s.bestCost = append(slices.Clone(s.path), last), (spent+s.Bins[last.bin].Price)*(1-1e-6)
+	}
+	if len(s.path)+2 > s.mostNodes {
+		return
+	}
+	var loads []*load
+	for _, next := range s.prospects(nil, s.bestCost-spent, 4*trials) {
+		price := s.Bins[next.bin].Price
+		if len(loads) == trials || s.work > s.deadline {
+			break
+		}
+		if spent+rest+price*(1-next.ratio) >= s.bestCost || s.noise > 0 && s.random.IntN(3) == 0 {
+			continue
+		}
+		if l := s.filler.fill(s.stock, next, s.noise); l != nil {
+			loads = append(loads, l)
+		}
+	}
+	slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(s.ratio(b), s.ratio(a)) })
+	for _, l := range loads {
+		price := s.Bins[l.bin].Price
+		if spent+price+max(0, rest-l.value) >= s.bestCost {
+			continue
+		}
+		s.buy(l, 1)
+		if s.path = append(s.path, l); s.pods == 0 {
+			s.best, s.bestCost = slices.Clone(s.path), (spent+price)*(1-1e-6)
+		} else {
+			s.explore(spent+price, rest-l.value)
+		}
+		s.path = s.path[:len(s.path)-1]
+		s.buy(l, -1)
+	}
+}
+
+// single returns the cheapest one node under a price that holds all that is left, or nil.
+func (s *search) single(below float64) *load {
+	var best *load
+	for lane, groups := range s.Lanes {
+		all, pods := load{}, 0
+		for _, group := range groups {
+			s.add(&all.used, &s.demand[group], 1)
+			pods += s.groupPods[group]
+		}
+		if pods < s.pods {
+			continue
+		}
+		if all.bin = s.cheapest(lane, &all.used, below); all.bin < 0 {
+			continue
+		}
+		for _, i := range s.lanes[lane] {
+			if s.left[i] > 0 {
+				all.takes = append(all.takes, Take{i, s.left[i]})
+			}
+		}
+		if !s.withinCaps(all.takes) {
+			return nil
+		}
+		best, below = &all, s.Bins[all.bin].Price
+	}
+	return best
+}
+
+// withinCaps reports whether the items can share a node, in whichever order they come.
+func (p *packer) withinCaps(takes []Take) bool {
+	counts := p.filler.counts
+	tally := func(sign int) {
+		for _, take := range takes {
+			for _, counter := range p.Items[take.Item].Counted {
+				counts[counter] += sign * take.Count
+			}
+		}
+	}
+	tally(1)
+	defer tally(-1)
+	for _, take := range takes {
+		item := &p.Items[take.Item]
+		for _, limit := range item.Caps {
+			others := counts[limit.Counter]
+			if slices.Contains(item.Counted, limit.Counter) {
+				others--
+			}
+			if others >= limit.Below {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -1,0 +1,146 @@
+package solver
+
+import (
+	"math"
+	"slices"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/offerings"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
+)
+
+const (
+	// nearPrice is how much dearer than the planned offering a fallback may be, unless variety calls for it.
+	nearPrice = 1.05
+	// mostTypes is what one fleet request can carry.
+	mostTypes = 60
+)
+
+// choice is the offerings that a launch allows. A claim can only say "any of these types in any of these zones",
+// so every such pair that is on sale must suit the node's pods.
+type choice struct {
+	types []*offerings.Type
+	zones []string
+	// offers are the pairs that are on sale.
+	offers []int
+}
+
+// widen finds a host's choice, and charges the pool's limits for the worst of it. No offering dearer than ceiling is
+// added for variety's sake.
+func (r *run) widen(h *host, ceiling float64) choice {
+	menu, planned := h.menu, h.menu.Offers[h.offer]
+	c := choice{types: []*offerings.Type{planned.Type}, zones: []string{planned.Zone}, offers: []int{h.offer}}
+	if planned.Remaining != nil {
+		return c
+	}
+	suitable, pinned := r.allowed(h)
+	if menu.Pool.Static {
+		suitable = r.purchasable(menu)
+		for _, u := range h.units {
+			suitable = menu.Match(menu.Match(suitable, u.shape.Where.Selectors...), u.shape.Where.Volumes...)
+		}
+	}
+	if pinned {
+		suitable = suitable.And(menu.Site(h.offer).Offers)
+	}
+	near := min(ceiling, planned.Price*nearPrice)
+	if planned.CapacityType == v1.CapacityTypeSpot {
+		ceiling = min(ceiling, onDemandPrice(h, suitable))
+	}
+	w := widener{run: r, host: h, suitable: suitable, choice: c}
+	if len(menu.Pool.MinValues) > 0 {
+		for _, offer := range h.core {
+			if other := menu.Offers[offer]; other.Zone == planned.Zone && w.addsValue(other.Type) {
+				w.add(offer, math.Inf(1))
+			}
+		}
+	}
+	for _, offer := range h.core {
+		w.add(offer, ceiling)
+	}
+	first := h.offer
+	for first > 0 && menu.Offers[first-1].Price*nearPrice >= planned.Price {
+		first--
+	}
+	for offer := first; offer < len(menu.Offers) && menu.Offers[offer].Price <= near+priceTolerance; offer++ {
+		if suitable.Has(offer) && menu.Exotic.Has(offer) == h.exotic() {
+			if planned.CapacityType == v1.CapacityTypeSpot {
+				w.add(offer, ceiling)
+			} else {
+				w.add(offer, near)
+			}
+		}
+	}
+	paid, charges := h.charges, r.ledger.chargesFor(menu, w.offers...)
+	pay := func(from, to []packer.Charge) {
+		r.ledger.pay(from, -1)
+		r.ledger.pay(to, 1)
+		h.charges = to
+	}
+	pay(paid, charges)
+	r.onRollBack(func() { pay(charges, paid) })
+	return w.choice
+}
+
+// onDemandPrice is what the host's pods would cost on demand, which no spot offering is worth more than.
+func onDemandPrice(h *host, suitable bitset.Set) float64 {
+	if offer := h.menu.Cheapest(suitable.And(h.menu.Values(v1.LabelCapacityType)[v1.CapacityTypeOnDemand]), h.used); offer >= 0 {
+		return max(h.price(), h.menu.Offers[offer].Price)
+	}
+	return math.Inf(1)
+}
+
+type widener struct {
+	*run
+	host     *host
+	suitable bitset.Set
+	choice
+}
+
+// addsValue reports whether a type has a value that minValues still lacks.
+func (w *widener) addsValue(t *offerings.Type) bool {
+	return slices.ContainsFunc(w.host.menu.Pool.MinValues, func(demand v1.Requirement) bool {
+		seen := map[string]bool{}
+		for _, have := range w.types {
+			if value, ok := have.Labels[demand.Key]; ok {
+				seen[value] = true
+			}
+		}
+		value, ok := t.Labels[demand.Key]
+		return ok && !seen[value] && len(seen) < *demand.MinValues
+	})
+}
+
+// add extends the choice by an offering's type and zone, if every pair that this lets in is suitable and under a price.
+func (w *widener) add(offer int, ceiling float64) {
+	h, next := w.host, w.choice
+	o := h.menu.Offers[offer]
+	capacityType := h.menu.Offers[h.offer].CapacityType
+	if o.CapacityType != capacityType || slices.Contains(w.offers, offer) || !h.menu.Size(offer).Holds(h.used) {
+		return
+	}
+	if !slices.Contains(next.types, o.Type) {
+		next.types = append(slices.Clip(next.types), o.Type)
+	}
+	if !slices.Contains(next.zones, o.Zone) {
+		next.zones = append(slices.Clip(next.zones), o.Zone)
+	}
+	next.offers = slices.Clip(next.offers)
+	for _, t := range next.types {
+		for _, pair := range t.Offers {
+			p := h.menu.Offers[pair]
+			if p.CapacityType != capacityType || !slices.Contains(next.zones, p.Zone) || slices.Contains(w.offers, pair) {
+				continue
+			}
+			// An offering that is unavailable now may be back when the claim launches.
+			if !w.suitable.Has(pair) || !h.menu.Size(pair).Holds(h.used) || p.Price > ceiling+priceTolerance {
+				return
+			}
+			next.offers = append(next.offers, pair)
+		}
+	}
+	if len(next.types) <= mostTypes && w.ledger.short(w.ledger.chargesFor(h.menu, next.offers...), h.charges) < 0 {
+		w.choice = next
+	}
+}

@@ -1,0 +1,81 @@
+package solver
+
+import (
+	"slices"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+)
+
+// lowerBound returns a price that no set of new nodes can beat for the pods that are on these. Pods that share no
+// offering share no node, so each such group is bounded alone, by the cheapest fractions of nodes that cover its total
+// requests and give each pod of a one-to-a-node workload its own.
+func lowerBound(snap *snapshot.Snapshot, nodes []*NewNode) float64 {
+	var shapes []*snapshot.Shape
+	pods := map[*snapshot.Shape]int{}
+	for _, node := range nodes {
+		if node.Pool.Static {
+			continue
+		}
+		for _, pod := range node.Pods {
+			if pods[pod.Shape.Hard]++; pods[pod.Shape.Hard] == 1 {
+				shapes = append(shapes, pod.Shape.Hard)
+			}
+		}
+	}
+	var masks []*snapshot.Mask
+	for _, alike := range groupBy(shapes, func(shape *snapshot.Shape) *snapshot.Mask { return shape.Offers }) {
+		masks = append(masks, alike[0].Offers)
+	}
+	links := newPartition[*snapshot.Mask]()
+	lanes := lanesOf(snap, masks)
+	for _, l := range lanes {
+		links.join(l.masks...)
+	}
+	bound := 0.0
+	for _, group := range groupBy(shapes, func(shape *snapshot.Shape) *snapshot.Mask { return links.root(shape.Offers) }) {
+		root := links.root(group[0].Offers)
+		bound += groupBound(group, pods, slices.DeleteFunc(slices.Clone(lanes), func(l lane) bool { return links.root(l.masks[0]) != root }))
+	}
+	return bound
+}
+
+func groupBound(shapes []*snapshot.Shape, pods map[*snapshot.Shape]int, lanes []lane) float64 {
+	var demand resources.Vector
+	apart, nodes := map[*topology.Counter]int{}, 1
+	for _, shape := range shapes {
+		demand.Add(shape.Requests, int64(pods[shape]))
+		for i, c := range shape.Rules.Avoid {
+			if c.Key == topology.Host && slices.Contains(shape.Rules.Member, c) && !slices.Contains(shape.Rules.Avoid[:i], c) {
+				apart[c] += pods[shape]
+				nodes = max(nodes, apart[c])
+			}
+		}
+	}
+	m := market{}
+	for dim, amount := range demand {
+		if amount > 0 && dim != resources.Addresses && len(m.dims) < packer.MaxDims {
+			m.dims = append(m.dims, dim)
+		}
+	}
+	m.demand = m.project(demand)
+	var sales []sale
+	for _, l := range lanes {
+		var own []sale
+		var last *snapshot.Size
+		for offer := range l.offers.All() {
+			if size := l.menu.Size(offer); size != last {
+				last = size
+				if bin := (packer.Bin{Price: l.menu.Offers[offer].Price, Room: m.project(size.Room)}); !m.beaten(&bin, own) {
+					own = append(own, sale{bin: bin})
+				}
+			}
+		}
+		sales = append(sales, own...)
+	}
+	m.sales = sales
+	m.listBins()
+	return packer.LowerBound(len(m.dims), m.demand, nodes, m.problem.Bins)
+}

@@ -1,0 +1,89 @@
+package solver
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+)
+
+// Claim returns the NodeClaim that launches the node. The caller adds the finalizer and the hashes.
+func (n *NewNode) Claim(name, wave string) *v1.NodeClaim {
+	pool := n.Pool.Object
+	template := pool.Spec.Template.DeepCopy()
+	annotations := map[string]string{marks.Plan: n.intent(wave).Encode(), v1.AnnotationMinValuesRelaxed: strconv.FormatBool(n.relaxed)}
+	for key, value := range template.Metadata.Annotations {
+		if _, own := annotations[key]; !own {
+			annotations[key] = value
+		}
+	}
+	requests := slices.Clone(n.Need)
+	requests.Add(n.Menu.Size(n.Offer).Base, 1)
+	return &v1.NodeClaim{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: maps.Clone(n.Menu.Own), Annotations: annotations,
+			OwnerReferences: []metav1.OwnerReference{{
+				APIVersion: v1.Group + "/v1", Kind: "NodePool", Name: pool.Name, UID: pool.UID, BlockOwnerDeletion: new(true),
+			}},
+		},
+		Spec: v1.NodeClaimSpec{
+			NodeClassRef: template.Spec.NodeClassRef, Requirements: n.requirements(template.Spec.Requirements),
+			Resources: v1.ResourceRequirements{Requests: n.space.List(requests)},
+			Taints:    template.Spec.Taints, StartupTaints: template.Spec.StartupTaints,
+			ExpireAfter: template.Spec.ExpireAfter, TerminationGracePeriod: template.Spec.TerminationGracePeriod,
+		},
+	}
+}
+
+func (n *NewNode) intent(wave string) marks.Intent {
+	intent := marks.Intent{
+		Wave: wave, InstanceType: n.InstanceType, Zone: n.Zone, Price: n.Price, Pods: map[string]int{}, For: snapshot.Workloads(n.Pods, 3),
+	}
+	for _, pod := range n.Pods {
+		intent.Pods[pod.Key()]++
+		intent.Drivers = append(intent.Drivers, pod.Drivers...)
+	}
+	slices.Sort(intent.Drivers)
+	intent.Drivers = slices.Compact(intent.Drivers)
+	return intent
+}
+
+// requirements narrows the pool's to the node's choice. Those that the choice replaces keep their minValues only
+// where it meets them.
+func (n *NewNode) requirements(ofPool []v1.Requirement) []v1.Requirement {
+	var types []string
+	for _, t := range n.choice.types {
+		types = append(types, t.Name)
+	}
+	narrowed := []v1.Requirement{
+		requirements.In(corev1.LabelInstanceTypeStable, types...),
+		requirements.In(corev1.LabelTopologyZone, slices.Sorted(slices.Values(n.choice.zones))...),
+		requirements.In(v1.LabelCapacityType, n.CapacityType),
+	}
+	narrowed = append(narrowed, requirements.FromMap(n.Menu.Offers[n.Offer].Labels)...)
+	var all []v1.Requirement
+	for _, r := range ofPool {
+		if n.relaxed || n.Menu.Offers[n.Offer].Remaining != nil {
+			r.MinValues = nil
+		}
+		at := slices.IndexFunc(narrowed, func(own v1.Requirement) bool { return own.Key == r.Key })
+		value, chosen := n.Menu.Own[r.Key]
+		switch {
+		case at >= 0 && r.MinValues != nil && *r.MinValues <= len(narrowed[at].Values):
+			narrowed[at].MinValues = r.MinValues
+		case at >= 0:
+		case chosen:
+			all = append(all, requirements.In(r.Key, value))
+		default:
+			all = append(all, r)
+		}
+	}
+	return append(all, narrowed...)
+}

@@ -1,0 +1,225 @@
+package solver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+// failures gives each pod without a place its reason, sorted by pod.
+func (r *run) failures() []Unplaced {
+	var all []Unplaced
+	add := func(pod *snapshot.Pod, refusal volume.Refusal) {
+		all = append(all, Unplaced{Pod: pod, Reason: refusal.Reason, Subject: refusal.Subject, Message: refusal.Message})
+	}
+	for _, pod := range r.refused {
+		add(pod, *pod.Refusal)
+	}
+	if r.move != nil && len(all) > 0 {
+		return all
+	}
+	known := map[*snapshot.Shape]volume.Refusal{}
+	for _, u := range unplaced(r.units) {
+		if !r.mayLaunch() {
+			add(u.pod, r.diagnoseMove(u))
+			break
+		}
+		refusal, ok := known[u.shape]
+		if !ok || len(u.pod.Volumes.Uses) > 0 {
+			refusal = r.diagnose(u)
+			if refusal.Subject == "Pod "+u.pod.Name {
+				refusal.Subject = ""
+			}
+			known[u.shape] = refusal
+		}
+		if refusal.Subject == "" {
+			refusal.Subject = "Pod " + u.pod.Name
+		}
+		add(u.pod, refusal)
+	}
+	slices.SortFunc(all, func(a, b Unplaced) int { return strings.Compare(a.Pod.Name, b.Pod.Name) })
+	return all
+}
+
+// diagnoseMove says why no target took a pod, by the one that came nearest.
+func (r *run) diagnoseMove(u *unit) volume.Refusal {
+	refusal := volume.Refusal{Reason: plan.NoInstanceType, Subject: "Pod " + u.pod.Name, Message: "no other node that suits it has room"}
+	for _, h := range r.targets {
+		dim := h.sizes[0].Lacks(h.used, h.needOf(u.shape))
+		if driver, ok := r.snap.Space.Driver(max(0, dim)); ok && r.admits(h, u.shape) {
+			refusal.Reason, refusal.Message = plan.AttachLimit, "the nodes that have room for it have no "+driver+" attachment left"
+		} else if dim < 0 && r.admits(h, u.shape) {
+			if c := r.counts.Blocker(&u.shape.Rules, h.at, true); c != nil {
+				return volume.Refusal{Reason: c.Reason, Subject: c.Subject, Message: "the nodes that have room for it are ruled out by " + c.Subject}
+			}
+		}
+	}
+	return refusal
+}
+
+func (r *run) diagnose(u *unit) volume.Refusal {
+	u.shape = u.shape.Hard
+	if refusal, ok := r.diagnoseVolumes(u); ok {
+		return refusal
+	}
+	funnels := Funnels(r.snap, u.pod)
+	if len(funnels) == 0 {
+		return volume.Refusal{Reason: plan.NoNodePool, Message: "no existing node takes it, and there is no NodePool"}
+	}
+	for i := range funnels {
+		if f := &funnels[i]; !f.Last().Left.Empty() {
+			f.Steps = append(f.Steps, Step{Stage: StageLaunch, Refusal: r.diagnoseLaunch(u, f)})
+		}
+	}
+	slices.SortStableFunc(funnels, func(a, b Funnel) int { return b.depth() - a.depth() })
+	refusal := funnels[0].Last().Refusal
+	// Where every pool fails at the door, each has its own cause, and no one is the nearest.
+	for _, other := range funnels[1:min(len(funnels), 3)] {
+		if other.Last().Refusal.Reason == plan.NoNodePool && refusal.Reason == plan.NoNodePool {
+			refusal.Message += "; " + other.Last().Refusal.Message
+		}
+	}
+	return refusal
+}
+
+// diagnoseVolumes finds the causes that lie with one node or one holder, whatever the pools could launch.
+func (r *run) diagnoseVolumes(u *unit) (volume.Refusal, bool) {
+	pod := u.pod
+	if pod.Selected != nil {
+		claim := pod.Volumes.Binding[0]
+		return volume.Refusal{Reason: plan.VolumeNodeFull, Subject: "PersistentVolumeClaim " + claim,
+			Message: "claim " + claim + " has selected node " + pod.Selected.Name + ", which " + r.whyNot(u, r.hostOf(pod.Selected))}, true
+	}
+	for _, c := range u.shape.Rules.Avoid {
+		if c.Key == topology.Cluster && !r.counts.Unused(c) {
+			return volume.Refusal{Reason: c.Reason, Subject: c.Subject, Message: c.Subject + " serves one pod at a time, and another has it"}, true
+		}
+	}
+	for _, constraint := range pod.Volumes.Reach {
+		if constraint.Reason != plan.VolumeNodeGone {
+			continue
+		}
+		where := fmt.Sprintf("claim %s is bound to local volume %s", constraint.Claim.Name, constraint.Name)
+		for _, h := range r.hosts {
+			if h.node.Matches(constraint.Selector) {
+				return volume.Refusal{Reason: plan.VolumeNodeFull, Subject: constraint.Subject(), Message: where + " on node " + h.node.Name + ", which " + r.whyNot(u, h)}, true
+			}
+		}
+		return volume.Refusal{Reason: plan.VolumeNodeGone, Subject: constraint.Subject(), Message: where + ", and no node has " + constraint.Selector.String()}, true
+	}
+	return volume.Refusal{}, false
+}
+
+// whyNot completes the sentence "The node ...".
+func (r *run) whyNot(u *unit, h *host) string {
+	if h.closed {
+		return "is not ready, or is being removed"
+	}
+	if !r.admits(h, u.shape) {
+		return "has labels or taints that keep the pod away"
+	}
+	if dim := h.sizes[0].Lacks(h.used, h.needOf(u.shape)); dim >= 0 {
+		return "has too little left of " + string(r.snap.Space.Name(dim))
+	}
+	if c := r.counts.Blocker(&u.shape.Rules, h.at, false); c != nil {
+		return "is ruled out by " + c.Subject
+	}
+	return "has no free volume for another of its claims"
+}
+
+// diagnoseLaunch says why nothing was bought from a pool that has offerings which hold the pod.
+func (r *run) diagnoseLaunch(u *unit, f *Funnel) volume.Refusal {
+	menu, pool := f.Menu, "NodePool "+f.Pool.Name
+	var blocker *topology.Counter
+	var unbound *volume.Choice
+	var open bitset.Set
+	for _, site := range menu.Sites() {
+		offers := site.Offers.And(f.Last().Left)
+		if offers.Empty() {
+			continue
+		}
+		mark := r.mark()
+		h := r.open(purchase{menu: menu, offer: offers.First(), core: []int{offers.First()}})
+		if _, choice := r.bind(u, h); choice != nil {
+			unbound = choice
+		} else if c := r.counts.Blocker(&u.shape.Rules, h.at, false); c != nil {
+			blocker = c
+		} else {
+			open = open.Or(offers)
+		}
+		r.rollBack(mark)
+	}
+	switch {
+	case open.Empty() && blocker != nil:
+		return refusalBy(blocker)
+	case open.Empty():
+		return r.refusalFor(unbound)
+	case u.shape.Brake != "" && u.pod.Gang != nil && u.pod.Gang.ExistingOnly:
+		return volume.Refusal{Reason: plan.RequestIncomplete, Subject: "ProvisioningRequest " + u.pod.Gang.Name, Message: "no existing node has room, and " + u.shape.Brake}
+	case u.shape.Brake != "":
+		return volume.Refusal{Reason: plan.LaunchBackoff, Message: u.shape.Brake}
+	}
+	if _, ok := r.buy(order{menu: menu, from: open, wide: open, need: u.shape.Bulk}); ok {
+		if r.move != nil && r.move.CapacityTypes != nil && !open.Meets(r.purchasable(menu)) {
+			return volume.Refusal{Reason: plan.NoInstanceType, Subject: pool, Message: pool + ": no " + strings.Join(r.move.CapacityTypes, " or ") + " offering holds it"}
+		}
+		return volume.Refusal{Reason: plan.Topology, Message: "a node for it would break the spread or affinity of other pods in this plan"}
+	}
+	return r.refusalToBuy(menu, open)
+}
+
+func refusalBy(c *topology.Counter) volume.Refusal {
+	message := "no node, existing or new, satisfies its " + c.Subject
+	switch c.Reason {
+	case plan.VolumeNodeFull:
+		message = c.Subject + " attaches to one node at a time, and the node of its other pods cannot take this one"
+	case plan.VolumeZoneConflict:
+		message = c.Subject + " will be made in the zone of its other pods, where this one cannot run"
+	}
+	return volume.Refusal{Reason: c.Reason, Subject: c.Subject, Message: strings.Replace(message, "its another pod's", "another pod's", 1)}
+}
+
+func (r *run) refusalFor(choice *volume.Choice) volume.Refusal {
+	refusal := volume.Refusal{Reason: plan.VolumeNotFound, Subject: "PersistentVolumeClaim " + choice.Claim.String()}
+	claim := "claim " + choice.Claim.Name
+	switch {
+	case choice.Shelf != nil && slices.ContainsFunc(choice.Shelf.Volumes, func(s volume.Static) bool { return !r.taken[s.Object] }):
+		refusal.Reason, refusal.Message = plan.VolumeNodeFull, "the free volumes that match "+claim+" are out of reach of every node that could take the pod"
+	case choice.Provisions && len(choice.Provisioning) > len(choice.Topology):
+		refusal.Reason, refusal.Message = plan.StorageCapacity, "no node that could take the pod has free storage of class "+choice.Class+" for "+claim
+	case choice.Provisions:
+		refusal.Reason, refusal.Message = plan.VolumeZoneConflict, "class "+choice.Class+" cannot make a volume for "+claim+" where the pod can run"
+	default:
+		refusal.Message = "no volume of class " + choice.Class + " is left for " + claim + ", and no pool that suits the pod brings one of its size"
+	}
+	return refusal
+}
+
+func (r *run) refusalToBuy(menu *snapshot.Menu, open bitset.Set) volume.Refusal {
+	pool := "NodePool " + menu.Pool.Name
+	account, affordable := -1, false
+	for offer := range open.All() {
+		short := r.ledger.short(r.ledger.chargesFor(menu, offer), nil)
+		if affordable = affordable || short < 0; account < 0 && menu.Offers[offer].Remaining == nil {
+			account = short
+		}
+	}
+	if at := account - r.ledger.pools[menu.Pool]; !affordable && account >= 0 {
+		limit := menu.Pool.Limits[at]
+		return volume.Refusal{Reason: plan.LimitExceeded, Subject: pool, Message: fmt.Sprintf("%s: its limit of %s %s leaves %s, too little for any node that holds the pod",
+			pool, resources.Format(limit.Resource, limit.Max), limit.Resource, resources.Format(limit.Resource, max(0, r.ledger.left[account])))}
+	}
+	if !affordable || len(menu.Pool.MinValues) == 0 {
+		return volume.Refusal{Reason: plan.CapacityUnavailable, Subject: pool, Message: pool + ": the reservations that hold the pod are used up"}
+	}
+	demand := menu.Pool.MinValues[0]
+	return volume.Refusal{Reason: plan.MinValues, Subject: pool,
+		Message: fmt.Sprintf("%s: too few instance types hold the pod, within the pool's limits, to meet minValues (%d of %s)", pool, *demand.MinValues, demand.Key)}
+}

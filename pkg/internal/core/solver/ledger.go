@@ -1,0 +1,91 @@
+package solver
+
+import (
+	"slices"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/offerings"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+)
+
+// ledger keeps what is left of each pool's limits and of each reservation.
+type ledger struct {
+	left []int64
+	// pools holds the account of each pool's first limit.
+	pools        map[*snapshot.Pool]int
+	reservations map[string]int
+}
+
+func newLedger(snap *snapshot.Snapshot) *ledger {
+	l := &ledger{pools: map[*snapshot.Pool]int{}, reservations: map[string]int{}}
+	for _, pool := range snap.Pools {
+		l.pools[pool] = len(l.left)
+		for _, limit := range pool.Limits {
+			l.left = append(l.left, limit.Max-limit.Used)
+		}
+	}
+	for _, node := range snap.Nodes {
+		if node.Reservation != nil && !node.Leaving {
+			account := l.reservation(*node.Reservation)
+			l.left[account]--
+		}
+	}
+	return l
+}
+
+// reservation finds an account by what the reservation is, since several classes may select the same one.
+func (l *ledger) reservation(offer offerings.Offer) int {
+	name := offer.Type.Name + " " + offer.Zone + " " + offer.Labels[awsv1.LabelCapacityReservationID]
+	account, ok := l.reservations[name]
+	if !ok {
+		account = len(l.left)
+		l.reservations[name], l.left = account, append(l.left, int64(*offer.Remaining))
+	}
+	return account
+}
+
+// chargesFor returns what a launch takes if it gets the worst of these offerings.
+func (l *ledger) chargesFor(menu *snapshot.Menu, offers ...int) []packer.Charge {
+	var charges []packer.Charge
+	for i, limit := range menu.Pool.Limits {
+		charge := packer.Charge{Account: l.pools[menu.Pool] + i}
+		for _, offer := range offers {
+			charge.Amount = max(charge.Amount, limit.Charge(menu.Offers[offer].Type.Capacity))
+		}
+		charges = append(charges, charge)
+	}
+	if offer := menu.Offers[offers[0]]; offer.Remaining != nil {
+		charges = append(charges, packer.Charge{Account: l.reservation(offer), Amount: 1})
+	}
+	return charges
+}
+
+func (l *ledger) chargesOf(node *snapshot.Node) []packer.Charge {
+	charges := make([]packer.Charge, len(node.Charges))
+	for i, amount := range node.Charges {
+		charges[i] = packer.Charge{Account: l.pools[node.Pool] + i, Amount: amount}
+	}
+	return charges
+}
+
+// short returns an account that cannot pay its charge once refund has been given back, or -1.
+// A pool that is already past one limit launches nothing.
+func (l *ledger) short(charges, refund []packer.Charge) int {
+	for _, charge := range charges {
+		left := l.left[charge.Account]
+		if at := slices.IndexFunc(refund, func(c packer.Charge) bool { return c.Account == charge.Account }); at >= 0 {
+			left += refund[at].Amount
+		}
+		if charge.Amount > left {
+			return charge.Account
+		}
+	}
+	return -1
+}
+
+func (l *ledger) pay(charges []packer.Charge, times int64) {
+	for _, charge := range charges {
+		l.left[charge.Account] -= charge.Amount * times
+	}
+}

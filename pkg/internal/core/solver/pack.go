@@ -1,0 +1,252 @@
+package solver
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+)
+
+// lot is pods that the packer need not tell apart, in the order of their shapes.
+type lot struct {
+	units []*unit
+	need  resources.Vector
+	local *topology.Rules
+	// mask is where the pods may go, and stageMask the part of it that is on sale in the current stage.
+	mask, stageMask *snapshot.Mask
+}
+
+// pack buys nodes for pods that have a mask, and returns those that got none. Each weight of pools is a stage of its
+// own, the heaviest first, and within it the pods that need an exotic type go first, so that others can fill it up.
+func (r *run) pack(units []*unit) []*unit {
+	lots := r.lotsOf(units)
+	var weights []int32
+	for _, menu := range r.snap.Menus {
+		weights = append(weights, menu.Pool.Weight)
+	}
+	slices.Sort(weights)
+	for _, weight := range slices.Backward(slices.Compact(weights)) {
+		exotic, plain := r.stagesOf(lots, weight)
+		for _, stage := range [...][]*lot{exotic, plain} {
+			r.fillSpareRoom(stage)
+			for _, m := range r.marketsOf(slices.DeleteFunc(stage, (*lot).empty)) {
+				r.buyFrom(m)
+			}
+		}
+	}
+	left := unplaced(units)
+	for _, u := range left {
+		u.turn = 0
+	}
+	return left
+}
+
+func (l *lot) empty() bool { return len(l.units) == 0 }
+
+func (r *run) lotsOf(units []*unit) []*lot {
+	type placed struct {
+		shape *snapshot.Shape
+		mask  *snapshot.Mask
+	}
+	var lots []*lot
+	byKey := map[string]*lot{}
+	var key []byte
+	for _, alike := range groupBy(units, func(u *unit) placed { return placed{u.shape, u.mask} }) {
+		shape, mask := alike[0].shape, alike[0].mask
+		local := &r.packingOf(shape).local
+		key = binary.AppendUvarint(key[:0], uint64(mask.ID))
+		if !local.Empty() {
+			key = binary.AppendUvarint(key, uint64(shape.ID+1))
+		}
+		key = append(key, 0)
+		for _, amount := range shape.Bulk {
+			key = binary.AppendVarint(key, amount)
+		}
+		if l := byKey[string(key)]; l != nil {
+			l.units = append(l.units, alike...)
+			continue
+		}
+		l := &lot{units: alike, need: shape.Bulk, local: local, mask: mask}
+		byKey[string(key)], lots = l, append(lots, l)
+	}
+	return lots
+}
+
+// stagesOf finds the lots that pools of one weight can hold, and gives each its stageMask.
+func (r *run) stagesOf(lots []*lot, weight int32) (exotic, plain []*lot) {
+	narrowed := map[*snapshot.Mask][2]*snapshot.Mask{}
+	for _, l := range lots {
+		if l.empty() {
+			continue
+		}
+		masks, ok := narrowed[l.mask]
+		if !ok {
+			masks[0] = r.snap.Mask(func(m *snapshot.Menu) bitset.Set {
+				if m.Pool.Weight != weight || l.mask.Menus[m.ID] == nil {
+					return nil
+				}
+				return l.mask.Menus[m.ID].And(r.purchasable(m))
+			})
+			masks[1] = r.snap.Mask(func(m *snapshot.Menu) bitset.Set { return masks[0].Menus[m.ID].Without(m.Exotic) })
+			narrowed[l.mask] = masks
+		}
+		if r.snap.AnyHolds(masks[1], l.need) {
+			l.stageMask, plain = masks[1], append(plain, l)
+		} else if r.snap.AnyHolds(masks[0], l.need) {
+			l.stageMask, exotic = masks[0], append(exotic, l)
+		}
+	}
+	return exotic, plain
+}
+
+// fillSpareRoom puts pods on the nodes that earlier stages have bought.
+func (r *run) fillSpareRoom(lots []*lot) {
+	for _, h := range r.fresh {
+		for _, l := range lots {
+			if !h.within(l.mask) {
+				continue
+			}
+			for !l.empty() && r.putPacked(l.units[0], l, h) {
+				l.units = l.units[1:]
+			}
+		}
+	}
+}
+
+// putPacked places a pod if the node's own rules allow it. Those that reach further wait for the replay.
+func (r *run) putPacked(u *unit, l *lot, h *host) bool {
+	if !h.hasRoom(h.needOf(u.shape)) || r.counts.Blocker(l.local, h.at, true) != nil {
+		return false
+	}
+	r.put(u, h, nil)
+	return true
+}
+
+// buyFrom packs a market and opens the nodes.
+func (r *run) buyFrom(m *market) {
+	if len(m.problem.Bins) == 0 {
+		return
+	}
+	m.problem.Accounts, m.problem.Quick = r.ledger.left, r.move != nil && r.move.Quick
+	nodes := packer.Pack(&m.problem)
+	if served := podsOn(nodes); served < m.pods() && m.isCharged() {
+		// The cheapest nodes may not be those that serve most pods within the limits.
+		r.limited = true
+		thrifty := m.thrifty(nodes)
+		if others := packer.Pack(&thrifty.problem); podsOn(others) > served {
+			m, nodes = thrifty, others
+		}
+	}
+	// The large nodes choose their zone first.
+	slices.SortStableFunc(nodes, func(a, b packer.Node) int { return b.Bin - a.Bin })
+	seats := make([][]seat, len(m.lots))
+	for _, node := range nodes {
+		if h := r.openPacked(m, node); h != nil {
+			for _, take := range node.Takes {
+				seats[take.Item] = append(seats[take.Item], seat{host: h, count: take.Count})
+			}
+		}
+	}
+	for i, l := range m.lots {
+		hosts := deal(seats[i])
+		for at, u := range l.units[:len(hosts)] {
+			r.putPacked(u, l, hosts[at])
+		}
+		l.units = unplaced(l.units)
+	}
+}
+
+func podsOn(nodes []packer.Node) (pods int) {
+	for _, node := range nodes {
+		for _, take := range node.Takes {
+			pods += take.Count
+		}
+	}
+	return pods
+}
+
+func (r *run) openPacked(m *market, node packer.Node) *host {
+	sale := m.sales[node.Bin]
+	o := order{menu: sale.menu, from: sale.lane, wide: sale.lane}
+	pinned := r.pinAll
+	for _, take := range node.Takes {
+		o.need.Add(m.lots[take.Item].need, int64(take.Count))
+		pinned = pinned || dependsOnSite(&m.lots[take.Item].units[0].shape.Rules)
+	}
+	offer := sale.offer
+	if r.pinAll {
+		offer = r.twinAmongNodes(sale)
+	} else {
+		offer = r.emptiestTwin(sale.menu, offer, sale.lane)
+	}
+	if pinned && wantsVariety(sale.menu, offer) {
+		o.wide = o.wide.And(sale.menu.Site(offer).Offers)
+	}
+	p, ok := r.purchaseOf(o, offer)
+	if !ok {
+		if p, ok = r.buy(o); !ok {
+			return nil
+		}
+	}
+	return r.open(p)
+}
+
+// twinAmongNodes keeps a node to the zones that have nodes, if it can: a new zone would be a new domain of a spread
+// that was met only without it.
+func (r *run) twinAmongNodes(s sale) int {
+	peopled := s.lane.Filter(func(offer int) bool {
+		return s.menu.Offers[offer].Type == s.menu.Offers[s.offer].Type && r.fleet[poolZone{s.menu.Pool, s.menu.Offers[offer].Zone}] > 0
+	})
+	if first := peopled.First(); first >= 0 && s.menu.Offers[first].Price == s.menu.Offers[s.offer].Price && s.menu.Size(first) == s.menu.Size(s.offer) {
+		return r.emptiestTwin(s.menu, first, peopled)
+	}
+	return s.offer
+}
+
+// seat is room for so many pods of a lot on a host.
+type seat struct {
+	host  *host
+	count int
+}
+
+// deal orders a lot's places so that neighbours, which are replicas of one workload, differ in zone and in node
+// as far as the numbers allow.
+func deal(seats []seat) []*host {
+	var zones [][]*host
+	for _, inZone := range groupBy(seats, func(s seat) int32 { return s.host.at.Domains[topology.Zone] }) {
+		nodes := make([][]*host, len(inZone))
+		for i, s := range inZone {
+			nodes[i] = slices.Repeat([]*host{s.host}, s.count)
+		}
+		zones = append(zones, interleave(nodes))
+	}
+	return interleave(zones)
+}
+
+// interleave merges lists so that each is spread evenly over the whole.
+func interleave(lists [][]*host) []*host {
+	if len(lists) == 1 {
+		return lists[0]
+	}
+	type entry struct {
+		host *host
+		at   float64
+	}
+	var entries []entry
+	for n, list := range lists {
+		for i, h := range list {
+			entries = append(entries, entry{h, (float64(i) + (float64(n)+0.5)/float64(len(lists))) / float64(len(list))})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.at, b.at) })
+	merged := make([]*host, len(entries))
+	for i, e := range entries {
+		merged[i] = e.host
+	}
+	return merged
+}

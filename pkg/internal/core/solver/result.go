@@ -1,0 +1,212 @@
+package solver
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+// Result is a plan, in terms of the snapshot's own pods and nodes. Its lists, and the pods in them, are sorted.
+type Result struct {
+	New      []*NewNode
+	Existing []Gain
+	Unplaced []Unplaced
+	// LowerBound is a price that no set of new nodes for the same pods can beat. A move's result has none.
+	LowerBound float64
+
+	snap *snapshot.Snapshot
+}
+
+// Gain is the pods that an existing node, or one in flight, is to take.
+type Gain struct {
+	Node *snapshot.Node
+	Pods []*snapshot.Pod
+	// used is all that the solve has put on the node so far.
+	used resources.Vector
+}
+
+// Unplaced is a pod that gets no node.
+type Unplaced struct {
+	Pod    *snapshot.Pod
+	Reason plan.Reason
+	// Subject is the object, rule or resource at fault.
+	Subject string
+	Message string
+}
+
+// NewNode is a node to launch.
+type NewNode struct {
+	// Name is unique within the result, and is not the name that the claim will get.
+	Name                             string
+	Pool                             *snapshot.Pool
+	InstanceType, Zone, CapacityType string
+	// Price is that of the planned offering, and WorstPrice that of the dearest that the claim allows.
+	Price, WorstPrice float64
+	Pods              []*snapshot.Pod
+	// Options is the number of offerings that the claim allows.
+	Options int
+	// Menu and Offer are the planned offering, and Need what the pods take of it.
+	Menu  *snapshot.Menu
+	Offer int
+	Need  resources.Vector
+
+	space   *resources.Space
+	choice  choice
+	relaxed bool
+}
+
+// Cost is the price of the new nodes.
+func (r *Result) Cost() float64 {
+	total := 0.0
+	for _, node := range r.New {
+		total += node.Price
+	}
+	return total
+}
+
+// report adds the run's decisions to a result.
+func (r *run) report(result *Result) {
+	result.Unplaced = append(result.Unplaced, r.failures()...)
+	pods := map[*host][]*snapshot.Pod{}
+	var gainers []*host
+	for _, u := range r.units {
+		if h := u.host; h != nil {
+			if pods[h] == nil && h.node != nil {
+				gainers = append(gainers, h)
+			}
+			pods[h] = append(pods[h], u.pod)
+		}
+	}
+	for _, h := range gainers {
+		result.Existing = append(result.Existing, Gain{Node: h.node, Pods: pods[h], used: slices.Clone(h.used)})
+	}
+	headroom := math.Inf(1)
+	if r.move != nil && r.move.MaxPrice > 0 {
+		headroom = max(1, r.move.MaxPrice/(r.cost()+priceTolerance)*(1-1e-6))
+	}
+	for _, h := range r.fresh {
+		if h.closed {
+			continue
+		}
+		offer := h.menu.Offers[h.offer]
+		node := &NewNode{
+			Pool: h.menu.Pool, InstanceType: offer.Type.Name, Zone: offer.Zone, CapacityType: offer.CapacityType, Price: offer.Price,
+			Pods: pods[h], Menu: h.menu, Offer: h.offer, Need: slices.Clone(h.used),
+			space: r.snap.Space, choice: r.widen(h, (offer.Price+priceTolerance)*headroom), relaxed: h.relaxed,
+		}
+		for _, other := range node.choice.offers {
+			node.WorstPrice, node.Options = max(node.WorstPrice, h.menu.Offers[other].Price), node.Options+1
+		}
+		result.New = append(result.New, node)
+	}
+}
+
+// finish sorts the result, merges what several runs gave one node, and names the new nodes.
+func (r *Result) finish() {
+	slices.SortStableFunc(r.Unplaced, func(a, b Unplaced) int { return strings.Compare(a.Pod.Name, b.Pod.Name) })
+	gains := groupBy(r.Existing, func(g Gain) *snapshot.Node { return g.Node })
+	r.Existing = r.Existing[:0]
+	for _, parts := range gains {
+		gain := parts[len(parts)-1]
+		for _, earlier := range parts[:len(parts)-1] {
+			gain.Pods = append(gain.Pods, earlier.Pods...)
+			slices.SortFunc(gain.Pods, func(a, b *snapshot.Pod) int { return strings.Compare(a.Name, b.Name) })
+		}
+		r.Existing = append(r.Existing, gain)
+	}
+	slices.SortFunc(r.Existing, func(a, b Gain) int { return strings.Compare(a.Node.Name, b.Node.Name) })
+	slices.SortStableFunc(r.New, func(a, b *NewNode) int {
+		return cmp.Or(strings.Compare(a.Pool.Name, b.Pool.Name), cmp.Compare(b.Price, a.Price), strings.Compare(a.Zone, b.Zone))
+	})
+	numbers := map[*snapshot.Pool]int{}
+	taken := map[string]bool{}
+	for _, node := range r.New {
+		for node.Name == "" || r.snap.Node(node.Name) != nil || taken[node.Name] {
+			numbers[node.Pool]++
+			node.Name = node.Pool.Name + "-" + strconv.Itoa(numbers[node.Pool])
+		}
+		taken[node.Name] = true
+	}
+}
+
+// Plan puts the result in the public format, all but its SolveSeconds.
+func (r *Result) Plan() plan.Plan {
+	p := plan.Plan{
+		Nodes: []plan.Node{}, Existing: []plan.Existing{}, Unplaced: []plan.Unplaced{}, Removed: []plan.Removed{},
+		Warnings: r.snap.Warnings, CostPerHour: roundPrice(r.Cost()), LowerBoundPerHour: math.Floor(r.LowerBound*1e6) / 1e6,
+	}
+	for _, menu := range r.snap.Menus {
+		p.EstimatedPrices = p.EstimatedPrices || menu.Catalog.EstimatedPrices
+	}
+	for _, node := range r.New {
+		p.Nodes = append(p.Nodes, node.Plan())
+	}
+	for _, gain := range r.Existing {
+		node := gain.Node
+		existing := plan.Existing{
+			Name: node.Name, InstanceType: node.InstanceType, Zone: node.Zone, CapacityType: node.CapacityType,
+			Pods: names(gain.Pods), Usage: usage(r.snap.Space, node.Sizes[0], gain.used),
+		}
+		if node.Pool != nil {
+			existing.NodePool = node.Pool.Name
+		}
+		p.Existing = append(p.Existing, existing)
+	}
+	for _, u := range r.Unplaced {
+		p.Unplaced = append(p.Unplaced, plan.Unplaced{Pod: u.Pod.Name, Reason: u.Reason, Message: u.Message, Subject: u.Subject})
+	}
+	for _, node := range r.snap.Nodes {
+		if node.Leaving && slices.ContainsFunc(node.Pods, func(pod *snapshot.Pod) bool { return pod.Volumes != nil }) {
+			removed := plan.Removed{Name: node.Name, InstanceType: node.InstanceType, Zone: node.Zone, CapacityType: node.CapacityType, PricePerHour: node.Price, Reason: "Terminating"}
+			if node.Pool != nil {
+				removed.NodePool = node.Pool.Name
+			}
+			p.Removed = append(p.Removed, removed)
+		}
+	}
+	return p
+}
+
+// Plan puts the node in the public format.
+func (n *NewNode) Plan() plan.Node {
+	node := plan.Node{
+		Name: n.Name, NodePool: n.Pool.Name, InstanceType: n.InstanceType, Zone: n.Zone, CapacityType: n.CapacityType,
+		PricePerHour: n.Price, Labels: n.Menu.Labels(n.Offer), Pods: names(n.Pods), Usage: usage(n.space, n.Menu.Size(n.Offer), n.Need),
+	}
+	for _, t := range n.choice.types[1:] {
+		node.Alternatives = append(node.Alternatives, t.Name)
+	}
+	return node
+}
+
+func roundPrice(price float64) float64 { return math.Round(price*1e7) / 1e7 }
+
+func names(pods []*snapshot.Pod) []string {
+	all := make([]string, len(pods))
+	for i, pod := range pods {
+		all[i] = pod.Name
+	}
+	return all
+}
+
+func usage(space *resources.Space, size *snapshot.Size, used resources.Vector) plan.Usage {
+	fill := func(dim int) plan.Fill {
+		return plan.Fill{Used: size.Base.At(dim) + used.At(dim), Total: size.Limit(dim, used)}
+	}
+	u := plan.Usage{MilliCPU: fill(resources.CPU), MemoryBytes: fill(resources.Memory), Pods: fill(resources.Pods)}
+	for dim := range size.Total {
+		if driver, ok := space.Driver(dim); ok && fill(dim).Used > 0 && fill(dim).Total < resources.Unlimited {
+			if u.Attachments == nil {
+				u.Attachments = map[string]plan.Fill{}
+			}
+			u.Attachments[driver] = fill(dim)
+		}
+	}
+	return u
+}

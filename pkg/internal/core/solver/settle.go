@@ -1,0 +1,248 @@
+package solver
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+)
+
+// queue holds the waiting pods of one shape, and how far the search for a host has come.
+type queue struct {
+	shape *snapshot.Shape
+	units []*unit
+	// hopeful are the hosts before next that may yet take such a pod.
+	hopeful []*host
+	next    int
+	rank    float64
+}
+
+// settle offers each pod to step until no more can be placed. Those that are left give up one preference at a time,
+// and at last the foresight of the spread rules.
+func (r *run) settle(units []*unit, step func(*queue, *unit) bool) {
+	defer func() { r.foresight = true }()
+	for len(units) > 0 {
+		before := len(units)
+		units = drain(r.queues(units), step)
+		r.pinAll = r.pinAll || !r.foresight && len(units) < before
+		switch {
+		case r.relax(units):
+		case r.foresight && (len(r.anchors) > 0 || slices.ContainsFunc(units, func(u *unit) bool { return len(u.shape.Rules.Spread) > 0 })):
+			r.foresight = false
+		default:
+			return
+		}
+	}
+}
+
+// relax drops one preference of each pod that has any. A move that buys nothing may not drop one that a new node
+// would honour, or it would undo what the next launch buys again.
+func (r *run) relax(units []*unit) (relaxed bool) {
+	for _, u := range units {
+		if u.shape.Relaxed != nil && (r.mayLaunch() || !r.couldPurchaseFor(u)) {
+			u.shape, relaxed = u.shape.Relaxed, true
+		}
+	}
+	return relaxed
+}
+
+// queues groups pods by shape: higher priorities first, then those with least choice, then the larger.
+func (r *run) queues(units []*unit) []*queue {
+	var queues []*queue
+	byShape := map[*snapshot.Shape]*queue{}
+	var q *queue
+	for _, u := range units {
+		if q == nil || q.shape != u.shape {
+			if q = byShape[u.shape]; q == nil {
+				q = &queue{shape: u.shape, rank: r.rankOf(u.shape)}
+				byShape[u.shape], queues = q, append(queues, q)
+			}
+		}
+		q.units = append(q.units, u)
+	}
+	slices.SortStableFunc(queues, func(a, b *queue) int {
+		return cmp.Or(cmp.Compare(b.shape.Priority, a.shape.Priority), cmp.Compare(b.rank, a.rank))
+	})
+	return queues
+}
+
+// rankOf is a pod's size in cores, with 4 GiB counted as one, raised above all sizes for each thing that ties it down.
+func (r *run) rankOf(shape *snapshot.Shape) float64 {
+	const tied = 1e9
+	rank := float64(shape.Bulk[resources.CPU])/1000 + float64(shape.Bulk[resources.Memory])/(4<<30)
+	if len(shape.Where.Volumes) > 0 {
+		rank += tied
+	}
+	if len(r.targets) > 0 && !r.snap.AnyHolds(shape.Offers, shape.Bulk) {
+		rank += 2 * tied
+	}
+	return rank
+}
+
+// drain steps through the queues until none moves, and returns the pods that are left. Queues under one spread take
+// turns, so that pods free to go anywhere do not use up the skew that others need.
+func drain(queues []*queue, step func(*queue, *unit) bool) []*unit {
+	var teams [][]*queue
+	bySpread := map[*topology.Counter]int{}
+	for i, q := range queues {
+		if spread := q.shape.Rules.Spread; len(spread) > 0 {
+			if team, ok := bySpread[spread[0].Counter]; ok {
+				teams[team] = append(teams[team], q)
+				continue
+			}
+			bySpread[spread[0].Counter] = len(teams)
+		}
+		teams = append(teams, queues[i:i+1:i+1])
+	}
+	var left []*unit
+	for progress := true; progress; {
+		progress = false
+		for _, team := range teams {
+			for moved := true; moved; {
+				moved = false
+				for _, q := range team {
+					for len(q.units) > 0 {
+						u := q.units[0]
+						if step(q, u) {
+							q.units, moved, progress = q.units[1:], true, true
+						} else if len(u.pod.Volumes.Choices) > 0 && !q.shape.Rules.Asks() {
+							q.units, left = q.units[1:], append(left, u) // its twins have other claims, and may do better
+							continue
+						}
+						break
+					}
+				}
+			}
+		}
+	}
+	for _, q := range queues {
+		left = append(left, q.units...)
+	}
+	return left
+}
+
+// hostsCompared bounds how many hosts a move weighs for one pod.
+const hostsCompared = 48
+
+// placeOnTarget puts a pod on a host that has room as it is. Pending pods take the first; those of a move take the
+// one whose free room is most like them, so that the nodes that stay fill evenly.
+func (r *run) placeOnTarget(q *queue, u *unit) bool {
+	var best *host
+	var bestBindings []*binding
+	bestScore, found := math.Inf(-1), 0
+	for at := 0; found < hostsCompared && (found == 0 || r.move != nil); {
+		if at == len(q.hopeful) {
+			if !r.findHopeful(q) {
+				break
+			}
+		}
+		h := q.hopeful[at]
+		if !h.hasRoom(h.needOf(u.shape)) || r.counts.Blocker(&topology.Rules{Avoid: u.shape.Rules.Avoid}, h.at, false) != nil {
+			q.hopeful = slices.Delete(q.hopeful, at, at+1)
+			continue
+		}
+		at++
+		if bindings, ok := r.allows(u, h); ok {
+			if found++; r.move == nil {
+				best, bestBindings = h, bindings
+			} else if score := h.likeness(u.shape.Bulk); score > bestScore {
+				best, bestBindings, bestScore = h, bindings, score
+			}
+		}
+	}
+	if best != nil {
+		r.put(u, best, bestBindings)
+	}
+	return best != nil
+}
+
+func (r *run) findHopeful(q *queue) bool {
+	for q.next < len(r.targets) {
+		h := r.targets[q.next]
+		if q.next++; h.hasRoom(h.needOf(q.shape)) && r.admits(h, q.shape) {
+			q.hopeful = append(q.hopeful, h)
+			return true
+		}
+	}
+	return false
+}
+
+// allows applies the rules between pods, and finds volumes, on a host that has room for the pod and admits it.
+func (r *run) allows(u *unit, h *host) ([]*binding, bool) {
+	if r.counts.Blocker(&u.shape.Rules, h.at, r.foresight) != nil || !r.suitsAnchors(u.shape, h.at) {
+		return nil, false
+	}
+	if h.node == nil && len(h.core) > 1 && dependsOnSite(&u.shape.Rules) {
+		if site := h.menu.Site(h.offer); slices.ContainsFunc(h.core, func(offer int) bool { return !site.Offers.Has(offer) }) {
+			return nil, false
+		}
+	}
+	bindings, unbound := r.bind(u, h)
+	return bindings, unbound == nil
+}
+
+// likeness is the cosine between a pod and the host's free room, each as shares of the host's size.
+func (h *host) likeness(need resources.Vector) float64 {
+	size := h.sizes[0]
+	var dot, needLength, freeLength float64
+	for dim, total := range size.Total {
+		if total <= 0 || total >= resources.Unlimited || dim > resources.Memory && need.At(dim) == 0 || dim == resources.Pods {
+			continue
+		}
+		share, free := float64(need.At(dim))/float64(total), float64(size.Room[dim]-h.used.At(dim))/float64(total)
+		dot, needLength, freeLength = dot+share*free, needLength+share*share, freeLength+free*free
+	}
+	return dot / math.Sqrt(needLength*freeLength+1e-18)
+}
+
+// certify replays the run's placements on all its nodes at once, as the scheduler will meet them, and turns out the
+// pods for which no order passes. It reports whether all stayed.
+func (r *run) certify() bool {
+	intact := true
+	for {
+		for _, h := range r.fresh {
+			if len(h.units) == 0 && !h.closed && !h.menu.Pool.Static {
+				r.remove(h)
+			}
+		}
+		refused := r.replay()
+		if len(refused) == 0 {
+			return intact
+		}
+		intact = false
+		for _, u := range refused {
+			r.lift(u)
+		}
+	}
+}
+
+// replay returns the placed pods that the scheduler would refuse, and changes nothing.
+func (r *run) replay() []*unit {
+	var waiting []*unit
+	for _, u := range r.units {
+		if u.host != nil && !u.shape.Hard.Rules.Empty() {
+			waiting = append(waiting, u)
+			r.counts.AddPod(u.shape.Rules.Member, u.host.at, -1)
+		}
+	}
+	slices.SortFunc(waiting, func(a, b *unit) int { return int(a.turn - b.turn) })
+	for before := -1; len(waiting) != before; {
+		before = len(waiting)
+		waiting = slices.DeleteFunc(waiting, func(u *unit) bool {
+			// The scheduler has passed a pod whose claims are binding.
+			if u.pod.Selected == nil && r.counts.Blocker(&u.shape.Hard.Rules, u.host.at, false) != nil {
+				return false
+			}
+			u.turn = r.next()
+			r.counts.AddPod(u.shape.Rules.Member, u.host.at, 1)
+			return true
+		})
+	}
+	for _, u := range waiting {
+		r.counts.AddPod(u.shape.Rules.Member, u.host.at, 1)
+	}
+	return waiting
+}

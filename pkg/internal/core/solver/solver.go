@@ -1,0 +1,156 @@
+// Package solver decides where pods go and which nodes to buy. It is a pure function of a snapshot: deterministic,
+// and bounded by counted work.
+//
+// Pods first resume the plans that their nodes were launched for, then fill the nodes that exist. What spread and
+// affinity tie down gets a zone, and the packer buys nodes for the rest. Every placement is then replayed through the
+// exact rules, and whatever the packer could not express, or got wrong, is placed one pod at a time by those rules.
+package solver
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+// Solve plans for a snapshot's pending pods.
+func Solve(snap *snapshot.Snapshot) *Result { return NewSession(snap).Base() }
+
+// Session holds a cluster with its pending pods placed, and tries out the removal of nodes from it.
+type Session struct {
+	*cluster
+	base *Result
+}
+
+// NewSession places the pending pods, which then keep their room.
+func NewSession(snap *snapshot.Snapshot) *Session {
+	if snap.Settings.Preferences != snapshot.WhenFree || !slices.ContainsFunc(snap.Pending, hasPreferences) {
+		return placePending(snap, true)
+	}
+	with, without := placePending(snap, true), placePending(snap, false)
+	if with.base.Cost() <= without.base.Cost()+priceTolerance && len(with.base.Unplaced) <= len(without.base.Unplaced) {
+		return with
+	}
+	return without
+}
+
+func hasPreferences(pod *snapshot.Pod) bool { return pod.Shape != nil && pod.Shape.Relaxed != nil }
+
+// Base is the plan for the pending pods.
+func (s *Session) Base() *Result { return s.base }
+
+// placePending gives each gang a run of its own, so that it can be withdrawn whole and shares no new node.
+func placePending(snap *snapshot.Snapshot, preferences bool) *Session {
+	s := &Session{cluster: newCluster(snap), base: &Result{snap: snap}}
+	var ordinary []*snapshot.Pod
+	gangs := map[*snapshot.Gang][]*snapshot.Pod{}
+	for _, pod := range snap.Pending {
+		if pod.Gang == nil {
+			ordinary = append(ordinary, pod)
+		} else {
+			gangs[pod.Gang] = append(gangs[pod.Gang], pod)
+		}
+	}
+	var underWay, waiting [][]*snapshot.Pod
+	for gang, pods := range gangs {
+		if gang.Booked || slices.ContainsFunc(pods, func(pod *snapshot.Pod) bool { return len(s.awaiting[pod.Key()]) > 0 }) {
+			underWay = append(underWay, pods)
+		} else {
+			waiting = append(waiting, pods)
+		}
+	}
+	s.placeGangs(underWay, preferences)
+	r := s.newRun(ordinary, s.hosts, preferences)
+	r.fillStaticPools()
+	r.place()
+	r.report(s.base)
+	s.placeGangs(waiting, preferences)
+	s.base.finish()
+	s.base.LowerBound = lowerBound(snap, s.base.New)
+	s.journal = nil
+	return s
+}
+
+func (s *Session) placeGangs(gangs [][]*snapshot.Pod, preferences bool) {
+	priority := func(pods []*snapshot.Pod) int32 { return ptr.Deref(pods[0].Object.Spec.Priority, 0) }
+	slices.SortFunc(gangs, func(a, b []*snapshot.Pod) int {
+		return cmp.Or(cmp.Compare(priority(b), priority(a)), strings.Compare(a[0].Gang.Name, b[0].Gang.Name))
+	})
+	for _, pods := range gangs {
+		gang, mark := pods[0].Gang, s.mark()
+		r := s.newRun(pods, s.hosts, preferences)
+		r.place()
+		failures := r.failures()
+		if len(failures) == 0 || gang.Booked {
+			r.report(s.base)
+			continue
+		}
+		s.rollBack(mark)
+		first := failures[0]
+		for _, pod := range pods {
+			if len(failures) > 0 && failures[0].Pod == pod {
+				s.base.Unplaced, failures = append(s.base.Unplaced, failures[0]), failures[1:]
+				continue
+			}
+			s.base.Unplaced = append(s.base.Unplaced, Unplaced{
+				Pod: pod, Reason: plan.RequestIncomplete, Subject: "ProvisioningRequest " + gang.Name,
+				Message: "its request is met whole or not at all, and " + first.Pod.Name + " has no place: " + first.Message,
+			})
+		}
+	}
+}
+
+// Move is a what-if: take these nodes away and place their pods again.
+type Move struct {
+	Remove []*snapshot.Node
+	// Targets are the existing nodes that may take pods. Among those that suit a pod alike, the earlier wins.
+	Targets []*snapshot.Node
+	// Prefer puts pods on these nodes first, where the rules allow.
+	Prefer map[*snapshot.Pod]*snapshot.Node
+	// Launch allows new nodes, of any capacity type unless CapacityTypes lists some.
+	Launch        bool
+	CapacityTypes []string
+	// MaxPrice, if positive, trims the new nodes' alternatives so that their worst prices add up to less.
+	MaxPrice float64
+	// Quick packs with little effort, for screening many moves.
+	Quick bool
+}
+
+// Gained reports whether pending pods or a committed move have put pods on a node, which then cannot be removed.
+func (s *Session) Gained(node *snapshot.Node) bool { return len(s.hostOf(node).units) > 0 }
+
+// Try makes a move, which is feasible if the result has no unplaced pod. The snapshot must have been built ForMoves.
+// Commit or Undo must follow.
+func (s *Session) Try(move Move) *Result {
+	var pods []*snapshot.Pod
+	for _, node := range move.Remove {
+		s.remove(s.hostOf(node))
+		for _, pod := range node.Pods {
+			if pod.Movable() && !node.Leaving {
+				pods = append(pods, pod)
+			}
+		}
+	}
+	slices.SortFunc(pods, func(a, b *snapshot.Pod) int { return strings.Compare(a.Name, b.Name) })
+	targets := make([]*host, len(move.Targets))
+	for i, node := range move.Targets {
+		targets[i] = s.hostOf(node)
+	}
+	r := s.newRun(pods, targets, s.snap.Settings.Preferences != snapshot.WhenFree)
+	r.move = &move
+	r.place()
+	result := &Result{snap: s.snap}
+	r.report(result)
+	result.finish()
+	return result
+}
+
+// Commit keeps the last move.
+func (s *Session) Commit() { s.journal = nil }
+
+// Undo takes the last move back.
+func (s *Session) Undo() { s.rollBack(0) }
