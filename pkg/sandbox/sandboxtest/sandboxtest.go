@@ -17,6 +17,9 @@ var Start = stack.Start
 // FindTool returns a program from PATH or the cache, installing it from conda-forge if need be.
 var FindTool = programs.FindTool
 
+// FindHelm is FindTool for Helm.
+var FindHelm = programs.FindHelm
+
 // The sandbox and the berth processes in it.
 type (
 	Options             = stack.Options
