@@ -39,6 +39,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newConvertCommand(),
+		newSnapshotCommand(),
 		newVersionCommand(),
 	)
 	return root
