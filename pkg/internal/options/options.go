@@ -16,6 +16,7 @@ type Options struct {
 	AWS
 	Process
 	Provisioning
+	Disruption
 	Solver Solver
 	Gates  Gates
 
@@ -34,6 +35,7 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 	o.AWS.AddFlags(fs)
 	o.Process.addFlags(fs)
 	o.Provisioning.addFlags(fs)
+	o.Disruption.addFlags(fs)
 	o.Solver.AddFlags(fs)
 	o.Gates.addFlags(fs)
 	o.unserved.addFlags(fs)
@@ -41,7 +43,7 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 
 // Validate reports every setting that cannot work.
 func (o *Options) Validate() error {
-	return errors.Join(o.AWS.Validate(), o.Process.validate(), o.Provisioning.validate())
+	return errors.Join(o.AWS.Validate(), o.Process.validate(), o.Provisioning.validate(), o.Disruption.validate())
 }
 
 // Unserved describes the settings that were asked for and that berth accepts without acting on them.

@@ -39,6 +39,11 @@ func trimPodSpec(spec *corev1.PodSpec) {
 			containers[i] = corev1.Container{
 				Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy,
 			}
+			for _, mount := range c.VolumeMounts { // a drain knows a storage driver's mount pods by these
+				if mount.MountPropagation != nil {
+					containers[i].VolumeMounts = append(containers[i].VolumeMounts, mount)
+				}
+			}
 		}
 	}
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {

@@ -1,0 +1,133 @@
+package termination
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/events"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// shortestDrain gives a pod that was being bound as the node was tainted the time to appear.
+const shortestDrain = 5 * time.Second
+
+// ErrRefused is wrapped around the answer of an Eviction API that will not let a pod go for now.
+var ErrRefused = errors.New("eviction refused")
+
+// Evict asks the Eviction API to remove a pod, and never a later one of the same name.
+func Evict(ctx context.Context, cluster *state.Cluster, pod *corev1.Pod, why string) error {
+	named := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
+	err := cluster.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: named}, &policyv1.Eviction{
+		ObjectMeta: named, DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
+	})
+	var answer apierrors.APIStatus
+	switch {
+	case err == nil:
+		if cluster.Events.Normal(pod, "Evicted", "Evicted pod: "+why) {
+			metrics.PodsEvicted.WithLabelValues("evicted").Inc()
+		}
+		return nil
+	case state.Stale(err):
+		return nil
+	case errors.As(err, &answer): // a budget, two budgets or an admission webhook
+		return fmt.Errorf("%w for pod %s/%s: %w", ErrRefused, pod.Namespace, pod.Name, err)
+	default:
+		return fmt.Errorf("evicting pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+}
+
+// vacate reports whether the node is drained and its volumes have detached or been waited for.
+func (e *ending) vacate(ctx context.Context) (bool, error) {
+	all, err := e.cluster.PodsOn(ctx, e.node.Name)
+	if err != nil {
+		return false, err
+	}
+	remaining := eviction.Remaining(all, e.now)
+	if err := e.deleteOverdue(ctx, remaining); err != nil {
+		return false, err
+	}
+	stage, next := eviction.Next(remaining)
+	if len(next) > 0 && stage < eviction.Mounter {
+		return false, e.evict(ctx, next, len(remaining))
+	}
+	if !conditions.IsTrue(e.claim, v1.ConditionDrained) && e.waited(v1.ConditionDrained) < shortestDrain {
+		conditions.SetUnknown(e.claim, e.now, v1.ConditionDrained, "Draining", "")
+		return false, nil
+	}
+	if detached, err := e.awaitVolumes(ctx, all); !detached || err != nil {
+		return false, err
+	}
+	if len(next) > 0 {
+		return false, e.evict(ctx, next, len(remaining))
+	}
+	conditions.SetTrue(e.claim, e.now, v1.ConditionDrained)
+	return true, nil
+}
+
+// evict asks for each pod of a stage, and says on the claim what holds the drain up.
+func (e *ending) evict(ctx context.Context, pods []*corev1.Pod, remaining int) error {
+	why := "its node is being deleted"
+	if reason := conditions.Get(e.claim, v1.ConditionDisruptionReason); reason != nil {
+		why = reason.Reason
+	}
+	var obstacle string
+	for _, pod := range pods {
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		if eviction.Protected(pod, e.now) {
+			obstacle = fmt.Sprintf("pod %s/%s has the annotation %s", pod.Namespace, pod.Name, v1.AnnotationDoNotDisrupt)
+		} else if err := Evict(ctx, e.cluster, pod, why); errors.Is(err, ErrRefused) {
+			obstacle = err.Error()
+		} else if err != nil {
+			return err
+		}
+	}
+	message := fmt.Sprintf("%d pods are waiting to be evicted", remaining)
+	if obstacle != "" {
+		message += ": " + obstacle
+		e.cluster.Events.Publish(events.Event{Object: e.node, Warning: true, Reason: "FailedDraining", Message: message, Key: "blocked"})
+	}
+	conditions.SetUnknown(e.claim, e.now, v1.ConditionDrained, "Draining", message)
+	return nil
+}
+
+// deleteOverdue deletes the pods that would otherwise not have stopped by the claim's deadline.
+func (e *ending) deleteOverdue(ctx context.Context, pods []*corev1.Pod) error {
+	deadline, set := deadlineOf(e.claim)
+	if !set {
+		return nil
+	}
+	for _, pod := range pods {
+		if grace, overdue := eviction.Overdue(pod, deadline, e.now); overdue {
+			why := fmt.Sprintf("Deleting the pod with %s of grace, because its node ends at %s", grace, deadline.Format(time.RFC3339))
+			if err := e.deletePod(ctx, pod, grace, why); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (e *ending) deletePod(ctx context.Context, pod *corev1.Pod, grace time.Duration, why string) error {
+	err := e.cluster.Delete(ctx, pod.DeepCopy(), client.Preconditions{UID: &pod.UID}, client.GracePeriodSeconds(grace/time.Second))
+	if err != nil && !state.Stale(err) {
+		return fmt.Errorf("deleting pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	if err == nil && e.cluster.Events.Publish(events.Event{Object: pod, Reason: "Disrupted", Message: why, Key: "deleted"}) {
+		metrics.PodsEvicted.WithLabelValues("deleted").Inc()
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package termination
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/cloud"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/logging"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// listingLag is how long the cloud may take to list a new instance. Until then, not found does not mean gone.
+const listingLag = 5 * time.Minute
+
+// ending is one look at one termination. It changes the claim's conditions in memory only.
+type ending struct {
+	*Controller
+	now   time.Time
+	claim *v1.NodeClaim
+	// node is nil if the instance never joined, or its Node is gone.
+	node *corev1.Node
+}
+
+// advance reports whether the instance is gone and its Node released.
+func (e *ending) advance(ctx context.Context) (bool, error) {
+	terminating := conditions.IsTrue(e.claim, v1.ConditionInstanceTerminating)
+	if e.node != nil {
+		if err := e.close(ctx); err != nil {
+			return false, err
+		}
+	}
+	instance, err := e.instanceState(ctx, terminating)
+	if err != nil {
+		return false, err
+	}
+	if instance == cloud.Terminated {
+		conditions.SetTrue(e.claim, e.now, v1.ConditionInstanceTerminating)
+		return e.release(ctx)
+	}
+	if e.node != nil && !terminating && instance != cloud.Stopped {
+		if vacated, err := e.vacate(ctx); !vacated || err != nil {
+			return false, err
+		}
+	}
+	if instance == cloud.ShuttingDown && terminating {
+		return false, nil
+	}
+	if err := e.cluster.Provider.Terminate(ctx, e.claim.Status.ProviderID); err != nil && !errors.Is(err, cloud.ErrNotFound) {
+		return false, fmt.Errorf("terminating %s: %w", e.claim.Status.ProviderID, err)
+	}
+	conditions.SetTrue(e.claim, e.now, v1.ConditionInstanceTerminating)
+	return false, nil
+}
+
+// close keeps new pods off the node and takes it out of its load balancers.
+func (e *ending) close(ctx context.Context) error {
+	var tainted bool
+	var err error
+	e.node, err = state.Edit(ctx, e.cluster, e.node, func(node *corev1.Node) {
+		tainted = eviction.AddTaint(node, eviction.Taint)
+		eviction.LeaveLoadBalancers(node)
+	})
+	if err == nil && tainted {
+		log.FromContext(ctx).Info("tainted node", "Node", logging.Ref(e.node), "taint.Key", v1.TaintDisrupted)
+	}
+	return err
+}
+
+// instanceState asks the cloud, unless a Ready node that is still draining vouches for its instance.
+func (e *ending) instanceState(ctx context.Context, terminating bool) (cloud.State, error) {
+	if e.claim.Status.ProviderID == "" {
+		return cloud.Terminated, nil
+	}
+	if !terminating && e.node != nil && eviction.NodeReady(e.node) && conditions.Get(e.claim, v1.ConditionLaunched) != nil {
+		return cloud.Running, nil
+	}
+	instance, err := e.cluster.Provider.Get(ctx, e.claim.Status.ProviderID)
+	switch {
+	case errors.Is(err, cloud.ErrNotFound) && e.mayBeUnlisted():
+		return cloud.Pending, nil
+	case errors.Is(err, cloud.ErrNotFound):
+		return cloud.Terminated, nil
+	case err != nil:
+		return "", fmt.Errorf("looking up %s: %w", e.claim.Status.ProviderID, err)
+	default:
+		return instance.State, nil
+	}
+}
+
+func (e *ending) mayBeUnlisted() bool {
+	launched := conditions.Get(e.claim, v1.ConditionLaunched)
+	return launched != nil && e.now.Sub(launched.LastTransitionTime.Time) < listingLag
+}
+
+// release lets go of the Node of an instance that the cloud has confirmed to be gone.
+func (e *ending) release(ctx context.Context) (bool, error) {
+	if e.node == nil {
+		return true, nil
+	}
+	if free, err := e.freeVolumes(ctx); !free || err != nil {
+		return false, err
+	}
+	if _, err := state.Edit(ctx, e.cluster, e.node, removeFinalizer); client.IgnoreNotFound(err) != nil {
+		return false, err
+	}
+	if err := e.cluster.Delete(ctx, e.node.DeepCopy(), client.Preconditions{UID: &e.node.UID}); client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("deleting Node %s: %w", e.node.Name, err)
+	}
+	pool := e.node.Labels[v1.LabelNodePool]
+	metrics.NodesTerminated.WithLabelValues(pool, e.node.Labels[corev1.LabelTopologyZone]).Inc()
+	metrics.NodeTerminationDuration.WithLabelValues(pool).Observe(e.now.Sub(e.claim.DeletionTimestamp.Time).Seconds())
+	metrics.NodeLifetime.WithLabelValues(pool).Observe(e.now.Sub(e.node.CreationTimestamp.Time).Seconds())
+	log.FromContext(ctx).Info("deleted node", "Node", logging.Ref(e.node))
+	return true, nil
+}
+
+// waited is how long a condition has been Unknown.
+func (e *ending) waited(conditionType string) time.Duration {
+	if c := conditions.Get(e.claim, conditionType); c != nil && c.Status == metav1.ConditionUnknown {
+		return e.now.Sub(c.LastTransitionTime.Time)
+	}
+	return 0
+}
+
+func (e *ending) pastDeadline() bool {
+	deadline, set := deadlineOf(e.claim)
+	return set && !e.now.Before(deadline)
+}

@@ -1,0 +1,139 @@
+package disruption
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+)
+
+const (
+	// allScored is the size of cluster up to which kube-scheduler weighs every node for every pod.
+	allScored = 100
+	// largestBatch is how many pods of one move are evicted between two checks.
+	largestBatch = 30
+	// mostClosed is how many nodes may be closed while a batch's volumes detach.
+	mostClosed = 20
+)
+
+// Eviction is a pod to evict, and the node that has room for its successor.
+type Eviction struct {
+	Move *Underway
+	Pod  *snapshot.Pod
+	To   *snapshot.Node
+	// Volumes are the pod's PersistentVolumes that must detach before they can attach elsewhere.
+	Volumes []string
+}
+
+// Batch is what to evict before the next check.
+type Batch struct {
+	Evictions []Eviction
+	// Avoid are the nodes that the scheduler should pass over for now.
+	Avoid sets.Set[*snapshot.Node]
+	// Close are all the nodes that the successors fit on. While they are closed, no successor is bound to wait for a
+	// volume that is still attached to the old node.
+	Close sets.Set[*snapshot.Node]
+}
+
+// NextBatch picks the next evictions, the largest pods first, leaving out the pods named. An evicted pod's successor is
+// bound before anything can be done to it, so with steering it is the nodes that are prepared: a batch has one
+// destination, and all the others are to be avoided. In a larger cluster only the nodes that are going are.
+func NextBatch(snap *snapshot.Snapshot, steps []Step, outlook Outlook, steering bool, skip sets.Set[string]) Batch {
+	ready := evictions(snap, steps, skip)
+	oneDestination := steering && len(ready) > 0 && len(snap.Nodes) <= allScored
+	batch := Batch{Avoid: sets.New[*snapshot.Node]()}
+	taken := map[*Underway]int{}
+	for _, e := range ready {
+		alike := e.To == ready[0].To && (e.Volumes == nil) == (ready[0].Volumes == nil)
+		if taken[e.Move] < largestBatch && (alike || !oneDestination) {
+			taken[e.Move]++
+			batch.Evictions = append(batch.Evictions, e)
+		}
+	}
+	if !steering || len(ready) == 0 && !slices.ContainsFunc(steps, Step.draining) {
+		return batch
+	}
+	for _, n := range snap.Nodes {
+		if n.Claim != nil && serving(n) && (oneDestination && n != ready[0].To || !oneDestination && outlook.Going.Has(n.Name)) {
+			batch.Avoid.Insert(n)
+		}
+	}
+	if oneDestination && ready[0].Volumes != nil {
+		batch.Close = closable(snap, batch.Evictions)
+	}
+	return batch
+}
+
+func (s Step) draining() bool {
+	return s.Undo == "" && s.Move.Draining && len(s.Delete) < len(s.Move.Sources)
+}
+
+func evictions(snap *snapshot.Snapshot, steps []Step, skip sets.Set[string]) []Eviction {
+	var ready []Eviction
+	exclusive := exclusiveVolumes(snap)
+	for _, step := range steps {
+		for _, gain := range step.Evict {
+			for _, pod := range gain.Pods {
+				e := Eviction{Move: step.Move, Pod: pod, To: gain.Node}
+				for _, v := range pod.Object.Spec.Volumes {
+					if claim := v.PersistentVolumeClaim; claim != nil && exclusive[pod.Object.Namespace+"/"+claim.ClaimName] != "" {
+						e.Volumes = append(e.Volumes, exclusive[pod.Object.Namespace+"/"+claim.ClaimName])
+					}
+				}
+				if !skip.Has(pod.Name) {
+					ready = append(ready, e)
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(ready, func(a, b Eviction) int { return cmp.Compare(bulk(b.Pod), bulk(a.Pod)) })
+	return ready
+}
+
+// exclusiveVolumes names, by claim, the attached volumes that only one node can have.
+func exclusiveVolumes(snap *snapshot.Snapshot) map[string]string {
+	attached := sets.New[string]()
+	for _, attachment := range snap.Attachments {
+		attached.Insert(lo.FromPtr(attachment.Spec.Source.PersistentVolumeName))
+	}
+	volumes := map[string]string{}
+	for _, claim := range snap.Claims {
+		if modes := claim.Spec.AccessModes; attached.Has(claim.Spec.VolumeName) &&
+			!slices.Contains(modes, corev1.ReadWriteMany) && !slices.Contains(modes, corev1.ReadOnlyMany) {
+			volumes[claim.Namespace+"/"+claim.Name] = claim.Spec.VolumeName
+		}
+	}
+	return volumes
+}
+
+// closable returns the nodes that have room for any of the pods, unless they are too many or not all berth's.
+func closable(snap *snapshot.Snapshot, batch []Eviction) sets.Set[*snapshot.Node] {
+	nodes := sets.New(batch[0].To)
+	for _, n := range snap.Nodes {
+		fits := func(e Eviction) bool {
+			return e.Pod.Shape != nil && n.Sizes[0].Holds(e.Pod.Shape.Requests) && n.Admits(e.Pod.Shape.Hard.Where)
+		}
+		if n.Open && serving(n) && slices.ContainsFunc(batch, fits) {
+			nodes.Insert(n)
+		}
+	}
+	if len(nodes) > mostClosed || slices.ContainsFunc(nodes.UnsortedList(), func(n *snapshot.Node) bool { return n.Claim == nil }) {
+		return nil
+	}
+	return nodes
+}
+
+// bulk ranks pods by how hard they are to fit, counting a core, 4 GiB and an attachment alike.
+func bulk(pod *snapshot.Pod) float64 {
+	return float64(pod.Requests.At(resources.CPU))/1000 + float64(pod.Requests.At(resources.Memory))/(4<<30) + float64(pod.Attachments)
+}
+
+// Unused reports whether a replacement can be deleted without disturbing anything.
+func Unused(n *snapshot.Node) bool {
+	return len(n.BindingClaims)+len(n.LocalVolumes)+len(n.Attaching) == 0 && !slices.ContainsFunc(n.Pods, (*snapshot.Pod).Movable)
+}

@@ -1,0 +1,162 @@
+package disruption
+
+import (
+	"cmp"
+	"fmt"
+	"hash/fnv"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/revision"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+)
+
+const (
+	hoursPerMonth = 730
+	// refresh is how long a search that found nothing holds for a cluster that has not changed. Prices may have.
+	refresh = 5 * time.Minute
+	// roundPatience is how long the next round waits for the moves of the last.
+	roundPatience = 5 * time.Minute
+)
+
+// settled is the result of a search that found nothing to do, and a key of all that it was made from.
+type settled struct {
+	key           uint64
+	kept          map[string]Verdict
+	adoptedSaving float64
+}
+
+// consolidate finds the cheapest set of nodes to keep, and makes those moves towards it that the budgets allow.
+func (p *pass) consolidate() {
+	candidates, adopted := p.candidates()
+	targets := p.targets(Underutilized)
+	if p.lastRoundGoesOn() {
+		for _, n := range candidates {
+			p.postpone(n, because(KeptLater, "the last round of consolidation has not finished"))
+		}
+		p.priceAdopted(adopted, targets)
+		return
+	}
+	key := p.keyOf(candidates, adopted, targets)
+	if last := p.memory.Outlook.settled; last.key == key {
+		maps.Copy(p.round.Kept, last.kept)
+		p.round.AdoptedSaving, p.round.Outlook.settled = last.adoptedSaving, last
+		return
+	}
+	moves := len(p.round.Moves)
+	for h := range p.neighbourhoods(candidates, targets) {
+		h.consolidate()
+	}
+	p.priceAdopted(adopted, targets)
+	if len(p.round.Moves) == moves {
+		p.round.Outlook.settled = settled{key, map[string]Verdict{}, p.round.AdoptedSaving}
+		for _, n := range slices.Concat(candidates, adopted) {
+			p.round.Outlook.settled.kept[n.Name] = p.round.Kept[n.Name]
+		}
+	}
+}
+
+// candidates returns the nodes that may be removed for price, and those that might if they were not adopted.
+// It gives all the others their verdicts.
+func (p *pass) candidates() (candidates, adopted []*snapshot.Node) {
+	for _, n := range p.open() {
+		verdict := p.policy(n)
+		if !verdict.keeps() {
+			verdict = p.obstacle(n, Underutilized)
+		}
+		if _, drifted := p.driftedSince(n); drifted && verdict.keeps() {
+			verdict = p.budgets.refusal(n, Drifted)
+		}
+		switch {
+		case verdict.keeps():
+			p.keep(n, verdict)
+		case p.costs.empty(n):
+			p.keep(n, p.budgets.refusal(n, Empty))
+		case n.Claim != nil && revision.Adopted(n.Claim) && !poolSays(n, marks.ConsolidateAdopted):
+			adopted = append(adopted, n)
+		case p.budgets.cover(Underutilized, n):
+			p.round.Eligible[Underutilized]++
+			candidates = append(candidates, n)
+		default:
+			p.round.Eligible[Underutilized]++
+			p.postpone(n, p.budgets.refusal(n, Underutilized))
+		}
+	}
+	return candidates, adopted
+}
+
+// postpone keeps a candidate without a search, and with it what the last search foresaw for it.
+func (p *pass) postpone(n *snapshot.Node, verdict Verdict) {
+	p.keep(n, verdict)
+	if p.memory.Outlook.Going.Has(n.Name) && p.budgets.pools[n.Pool].limits[Underutilized] > 0 {
+		p.round.Outlook.Going.Insert(n.Name)
+	}
+}
+
+// lastRoundGoesOn reports whether nodes lately chosen for price still use up the budgets. A round with the whole of
+// them packs better, but one slow node must not hold up the rest for long.
+func (p *pass) lastRoundGoesOn() bool {
+	return !p.Now.IsZero() && slices.ContainsFunc(p.Nodes, func(n *snapshot.Node) bool {
+		if n.Claim == nil || !counted(n) {
+			return false
+		}
+		record, moving := marks.RemovalOf(n.Claim.Annotations)
+		return moving && Reason(record.Reason) == Underutilized && p.Now.Sub(record.Started) < roundPatience
+	})
+}
+
+// priceAdopted works out what the adopted nodes could save, and leaves them alone.
+func (p *pass) priceAdopted(adopted, targets []*snapshot.Node) {
+	for h := range p.neighbourhoods(adopted, targets) {
+		if going := h.search(anySet); going != 0 {
+			p.round.AdoptedSaving += priceOf(h.members(going)) - h.try(going).cost
+		}
+	}
+	for _, n := range adopted {
+		p.keep(n, because(KeptAdopted, "Karpenter launched it; with the annotation %s=true on their pools, such nodes would cost about $%.0f a month less",
+			marks.ConsolidateAdopted, p.round.AdoptedSaving*hoursPerMonth))
+	}
+}
+
+// neighbourhoods cuts the candidates into groups that are searched one after another, the emptiest of each pool first.
+// That keeps the work in proportion to the cluster's size.
+func (p *pass) neighbourhoods(candidates, targets []*snapshot.Node) func(func(*neighbourhood) bool) {
+	emptiestFirst := func(a, b *snapshot.Node) int { return cmp.Compare(p.costs.load(a).fullness, p.costs.load(b).fullness) }
+	slices.SortStableFunc(candidates, emptiestFirst)
+	if len(candidates) > largestNeighbourhood {
+		slices.SortStableFunc(candidates, func(a, b *snapshot.Node) int { return strings.Compare(a.Pool.Name, b.Pool.Name) })
+	}
+	targets = slices.SortedStableFunc(slices.Values(targets), emptiestFirst)
+	groups := (len(candidates) + largestNeighbourhood - 1) / largestNeighbourhood
+	return func(yield func(*neighbourhood) bool) {
+		unsearched := sets.New(candidates...)
+		for i := range groups {
+			nodes := slices.Clone(candidates[i*len(candidates)/groups : (i+1)*len(candidates)/groups])
+			slices.SortStableFunc(nodes, emptiestFirst)
+			if !yield(p.newNeighbourhood(nodes, targets, unsearched, effort/groups)) {
+				return
+			}
+			unsearched.Delete(nodes...)
+		}
+	}
+}
+
+func (p *pass) keyOf(lists ...[]*snapshot.Node) uint64 {
+	hash := fnv.New64a()
+	fmt.Fprint(hash, p.Now.Truncate(refresh).Unix(), p.options, len(p.Pending), len(p.Attachments))
+	for _, pool := range p.Pools {
+		fmt.Fprint(hash, pool.Name, pool.Object.Generation, pool.Problem, p.budgets.Allowed(pool, Underutilized))
+	}
+	for _, nodes := range lists {
+		for _, n := range nodes {
+			fmt.Fprint(hash, n.Name, n.Price, n.Object.Spec.Unschedulable, len(n.Object.Spec.Taints), p.costs.load(n))
+		}
+		fmt.Fprintln(hash)
+	}
+	return hash.Sum64()
+}

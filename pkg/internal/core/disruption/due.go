@@ -1,0 +1,120 @@
+package disruption
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+)
+
+// tolerated is how long each condition may be bad before its node is replaced.
+var tolerated = map[corev1.NodeConditionType]time.Duration{
+	corev1.NodeReady:           30 * time.Minute,
+	"StorageReady":             30 * time.Minute,
+	"NetworkingReady":          30 * time.Minute,
+	"KernelReady":              30 * time.Minute,
+	"ContainerRuntimeReady":    30 * time.Minute,
+	"AcceleratedHardwareReady": 10 * time.Minute,
+}
+
+// illness returns the bad condition whose time runs out first, and when it does.
+func illness(n *snapshot.Node) (worst *corev1.NodeCondition, until time.Time) {
+	if n.Object == nil || !n.Initialized {
+		return nil, until
+	}
+	for i, c := range n.Object.Status.Conditions {
+		patience, watched := tolerated[c.Type]
+		bad := c.Status == corev1.ConditionFalse || c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+		if end := c.LastTransitionTime.Add(patience); watched && bad && (worst == nil || end.Before(until)) {
+			worst, until = &n.Object.Status.Conditions[i], end
+		}
+	}
+	return worst, until
+}
+
+// repair replaces the nodes that have been unhealthy for too long, unless so many are that the fault lies elsewhere.
+func (p *pass) repair() {
+	if !p.options.Repair || p.Now.IsZero() {
+		return
+	}
+	nodes, ill := map[*snapshot.Pool]int{}, map[*snapshot.Pool]int{}
+	for _, n := range p.Nodes {
+		if managed(n) && n.Object != nil {
+			nodes[n.Pool]++
+			if c, _ := illness(n); c != nil {
+				ill[n.Pool]++
+			}
+		}
+	}
+	for _, n := range p.open() {
+		switch c, until := illness(n); {
+		case c == nil || p.Now.Before(until) || p.overdue(n, Unhealthy):
+		case ill[n.Pool] > count("20%", nodes[n.Pool]):
+			p.keep(n, because(KeptRepairBlocked, "%d of its pool's %d nodes are unhealthy, which is more than a fifth", ill[n.Pool], nodes[n.Pool]))
+		default:
+			p.addDue(n, Unhealthy, "%s has been %s since %s", c.Type, c.Status, c.LastTransitionTime.UTC().Format(time.RFC3339))
+		}
+	}
+}
+
+// expiresWithin reports whether a node will have reached its claim's expireAfter so long from now.
+func (p *pass) expiresWithin(n *snapshot.Node, span time.Duration) bool {
+	if n.Claim == nil || p.Now.IsZero() {
+		return false
+	}
+	life, limited := n.Claim.Spec.ExpireAfter.Get()
+	return limited && !p.Now.Add(span).Before(n.Claim.CreationTimestamp.Add(life))
+}
+
+func (p *pass) expire() {
+	for _, n := range p.open() {
+		if p.expiresWithin(n, 0) && !p.overdue(n, Expired) && !poolSays(n, marks.BudgetedExpiry) {
+			p.addDue(n, Expired, "it is older than its expireAfter of %s", n.Claim.Spec.ExpireAfter)
+		}
+	}
+}
+
+// scaleDown removes the nodes that static pools have beyond their replicas, those that are least missed first.
+func (p *pass) scaleDown() {
+	open := lo.GroupBy(p.open(), func(n *snapshot.Node) *snapshot.Pool { return n.Pool })
+	for _, pool := range p.Pools {
+		if !pool.Static {
+			continue
+		}
+		surplus := lo.CountBy(pool.Nodes, func(n *snapshot.Node) bool { return !p.decided.Has(n) }) - int(*pool.Object.Spec.Replicas)
+		nodes := open[pool]
+		slices.SortStableFunc(nodes, func(a, b *snapshot.Node) int {
+			return cmp.Or(cmp.Compare(p.reluctance(a), p.reluctance(b)), cmp.Compare(p.costs.load(a).cost, p.costs.load(b).cost))
+		})
+		for _, n := range nodes {
+			if surplus > 0 && !p.overdue(n, ScaledDown) {
+				p.addDue(n, ScaledDown, "NodePool %s has more than its %d replicas", pool.Name, *pool.Object.Spec.Replicas)
+			}
+			surplus--
+		}
+	}
+}
+
+// reluctance ranks how hard a node is to give up.
+func (p *pass) reluctance(n *snapshot.Node) int {
+	switch {
+	case holdsData(n):
+		return 5
+	case nodeSays(n, v1.AnnotationDoNotDisrupt) || protectedPod(n, p.Now) != nil:
+		return 4
+	case n.Object == nil && n.Claim.Status.ProviderID == "":
+		return 0
+	case !n.Initialized:
+		return 1
+	case len(n.BindingClaims) > 0 || podBudgets(n, ScaledDown, p.pdbs).keeps():
+		return 3
+	default:
+		return 2
+	}
+}

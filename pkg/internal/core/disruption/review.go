@@ -1,0 +1,179 @@
+package disruption
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+)
+
+// startLimit is how long a move waits for its replacements.
+const startLimit = 15 * time.Minute
+
+// Step is what a move under way should do now. If it has nothing but the move, that is to wait.
+type Step struct {
+	Move *Underway
+	// Undo says why the move must stop and give its nodes back.
+	Undo string
+	// Awaited are the replacements that cannot take pods yet.
+	Awaited []*snapshot.Node
+	// Evict lists the pods that may go now, by the node that has room for them.
+	Evict []solver.Gain
+	// Delete are the sources whose remaining pods are left to termination.
+	Delete []*snapshot.Node
+}
+
+// review is one look at the moves under way.
+type review struct {
+	*snapshot.Snapshot
+	session *solver.Session
+	pdbs    eviction.Budgets
+	budgets *Budgets
+	going   sets.Set[string]
+	// admitted counts the sources of the moves that have passed so far, by pool and reason.
+	admitted map[*snapshot.Pool]map[Reason]int
+}
+
+// Review checks every move under way against the cluster as it is now. Pending pods come first, then the older moves.
+// The snapshot must have been built ForMoves.
+func Review(snap *snapshot.Snapshot, memory Memory) []Step {
+	moves := MovesUnderway(snap)
+	if len(moves) == 0 {
+		return nil
+	}
+	r := &review{
+		Snapshot: snap, session: solver.NewSession(snap), pdbs: eviction.NewBudgets(snap.Budgets), budgets: NewBudgets(snap),
+		going: memory.Outlook.Going, admitted: map[*snapshot.Pool]map[Reason]int{},
+	}
+	return lo.Map(moves, func(u *Underway, _ int) Step { return r.step(u) })
+}
+
+func (r *review) step(u *Underway) Step {
+	step := Step{Move: u}
+	if step.Undo = r.objection(u); step.Undo != "" {
+		return step
+	}
+	if step.Awaited, step.Undo = r.awaited(u); step.Undo != "" {
+		return step
+	}
+	if u.static() {
+		if pool := u.Sources[0].Pool; lo.CountBy(pool.Nodes, open) >= int(*pool.Object.Spec.Replicas) {
+			step.Delete = u.Sources
+		} else if r.Now.Sub(u.Started) > startLimit {
+			step.Undo = fmt.Sprintf("NodePool %s did not have a replacement ready within %s", pool.Name, startLimit)
+		}
+		return step
+	}
+	result := r.session.Try(u.question(r.Snapshot, r.going))
+	if len(result.Unplaced) > 0 {
+		step.Undo = doNotFit(result).Message
+		r.session.Undo()
+		return step
+	}
+	r.session.Commit()
+	if len(step.Awaited) == 0 {
+		step.Evict, step.Delete = r.evictions(u, result)
+	}
+	return step
+}
+
+// objection says what has come up that would have kept the move from starting.
+func (r *review) objection(u *Underway) string {
+	reason := Reason(u.Reason)
+	for _, n := range u.Sources {
+		switch {
+		case Paused(r.Snapshot) || poolPaused(n):
+			return "disruption is paused"
+		case n.Object == nil || n.Pool == nil:
+			return fmt.Sprintf("the Node or NodePool of %s is gone", n.Name)
+		case n.Object.Annotations[marks.Move] != u.ID || !eviction.HasTaint(n.Object, v1.TaintDisrupted):
+			return fmt.Sprintf("node %s is not tainted", n.Name)
+		case reason == Empty && loadOf(n).cost > 0:
+			return fmt.Sprintf("node %s is no longer empty", n.Name)
+		}
+		verdict := protection(n, reason, r.Now)
+		if !verdict.keeps() && !u.Draining {
+			verdict = podBudgets(n, reason, r.pdbs) // once evictions have begun, they use up these budgets themselves
+		}
+		if verdict.keeps() {
+			return fmt.Sprintf("node %s must stay: %s", n.Name, verdict.Message)
+		}
+	}
+	return r.overBudget(u, reason)
+}
+
+// overBudget says if a budget has closed, or nodes have failed, between the start of a move and its first eviction.
+func (r *review) overBudget(u *Underway, reason Reason) string {
+	for _, n := range u.Sources {
+		if r.admitted[n.Pool] == nil {
+			failed := lo.CountBy(n.Pool.Nodes, func(n *snapshot.Node) bool {
+				return counted(n) && !eviction.NodeReady(n.Object) && !eviction.HasTaint(n.Object, v1.TaintDisrupted)
+			})
+			r.admitted[n.Pool] = map[Reason]int{Empty: failed, Drifted: failed, Underutilized: failed}
+		}
+		r.admitted[n.Pool][reason]++
+		if !u.Draining && r.admitted[n.Pool][reason] > r.budgets.pools[n.Pool].limits[reason] {
+			return fmt.Sprintf("the budgets of NodePool %s no longer allow it", n.Pool.Name)
+		}
+	}
+	return ""
+}
+
+// awaited returns the replacements that are not open yet, or why there is no point in waiting.
+func (r *review) awaited(u *Underway) ([]*snapshot.Node, string) {
+	var awaited []*snapshot.Node
+	for _, name := range u.Replacements {
+		switch n := r.Node(name); {
+		case n == nil || n.Leaving:
+			return nil, fmt.Sprintf("its replacement %s is gone", name)
+		case open(n):
+		case r.Now.Sub(u.Started) > startLimit:
+			return nil, fmt.Sprintf("its replacement %s was not ready within %s", name, startLimit)
+		default:
+			awaited = append(awaited, n)
+		}
+	}
+	return awaited, ""
+}
+
+// open reports whether a node takes pods. berth keeps a new one closed until its CSI drivers have registered.
+func open(n *snapshot.Node) bool {
+	return serving(n) && !n.Object.Spec.Unschedulable && !eviction.HasTaint(n.Object, marks.HoldTaint)
+}
+
+// evictions returns the pods that can go now, and the sources that have none left to move.
+func (r *review) evictions(u *Underway, result *solver.Result) (evict []solver.Gain, finished []*snapshot.Node) {
+	for _, gain := range result.Existing {
+		pods := lo.Filter(gain.Pods, func(pod *snapshot.Pod, _ int) bool { return r.evictable(pod) })
+		if len(pods) > 0 {
+			evict = append(evict, solver.Gain{Node: gain.Node, Pods: pods})
+		}
+	}
+	for _, n := range u.Sources {
+		// A deadline starts with the deletion, so a node that has one does not wait here for what protects its pods.
+		waitsFor := func(pod *snapshot.Pod) bool {
+			return pod.Movable() && guided(pod) && (r.evictable(pod) || !hasDeadline(n, Reason(u.Reason)))
+		}
+		if !slices.ContainsFunc(n.Pods, waitsFor) {
+			finished = append(finished, n)
+		}
+	}
+	return evict, finished
+}
+
+// guided reports whether a pod is in the first stage of a drain, which a move carries out itself.
+func guided(pod *snapshot.Pod) bool {
+	return pod.Object.DeletionTimestamp == nil && eviction.Drainable(pod.Object) && eviction.StageOf(pod.Object) == eviction.Ordinary
+}
+
+func (r *review) evictable(pod *snapshot.Pod) bool {
+	return guided(pod) && !eviction.Protected(pod.Object, r.Now) && r.pdbs.Refusal(pod.Object) == ""
+}

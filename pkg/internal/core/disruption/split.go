@@ -1,0 +1,179 @@
+package disruption
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+)
+
+// spotVariety is how many cheaper offerings one spot node's replacement must have. With fewer, consolidation would
+// chase the cheapest pool, which is the one most often interrupted.
+const spotVariety = 15
+
+// consolidate searches the neighbourhood, makes the moves that the budgets allow, and gives the rest their verdicts.
+func (h *neighbourhood) consolidate() {
+	if !slices.ContainsFunc(h.nodes, func(n *snapshot.Node) bool { return h.budgets.cover(Underutilized, n) }) {
+		for _, n := range h.nodes {
+			h.keep(n, h.budgets.refusal(n, Underutilized))
+		}
+		return
+	}
+	withinBudgets := func(set nodeSet) bool { return h.budgets.cover(Underutilized, h.members(set)...) }
+	share := h.effort
+	going := h.search(anySet)
+	moved := h.split(going)
+	if !moved && !withinBudgets(going) {
+		h.effort = share / 2
+		going = h.search(withinBudgets)
+		moved = h.split(going)
+	}
+	if alone := h.bestSingle(anySet); !moved && alone != going {
+		going = alone
+		moved = h.split(going)
+	}
+	for i, n := range h.nodes {
+		if moved && going&(1<<i) != 0 {
+			h.round.Outlook.Going.Insert(n.Name)
+			h.keep(n, because(KeptLater, "it is to go in a later round"))
+			if !h.budgets.cover(Underutilized, n) {
+				h.keep(n, h.budgets.refusal(n, Underutilized))
+			}
+		} else if _, refused := h.round.Kept[n.Name]; !refused {
+			h.keep(n, h.verdict(i))
+		}
+	}
+}
+
+// verdict says why a node is worth keeping, by what giving it up alone would bring.
+func (h *neighbourhood) verdict(i int) Verdict {
+	n, alone := h.nodes[i], h.try(1<<i)
+	switch {
+	case h.session.Gained(n):
+		return because(KeptPodsPlanned, "it takes pods from the nodes that go")
+	case h.capacityTypes(h.nodes[i:i+1]) != nil && alone.gain <= 0 && (alone.cost > 0 || alone.stuck.keeps()):
+		return because(KeptSpotToSpot, "its pods do not fit on other nodes, and replacing spot by spot needs the feature gate SpotToSpotConsolidation")
+	case alone.stuck.keeps():
+		return alone.stuck
+	case alone.gain > 0:
+		return because(KeptNoSaving, "the cluster costs less with other nodes going instead")
+	default:
+		return h.tooDear(h.nodes[i:i+1], alone.cost)
+	}
+}
+
+func (p *pass) tooDear(sources []*snapshot.Node, cost float64) Verdict {
+	price := priceOf(sources)
+	if cost >= price-noise {
+		return because(KeptNoSaving, "other nodes for its pods would cost $%.4f an hour, against $%.4f", cost, price)
+	}
+	return because(KeptSmallSaving, "it would save $%.4f an hour, and moving its pods takes $%.4f", price-cost, price-p.costs.worth(sources...))
+}
+
+// split turns the giving up of a set into the smallest moves that each save money, and reports whether it made any.
+// Deletions come first, because they fill the nodes that stay. What is left is replaced together.
+func (h *neighbourhood) split(going nodeSet) bool {
+	moves := len(h.round.Moves)
+	targets := h.staying(going)
+	var rest []*snapshot.Node
+	for _, n := range h.members(going) {
+		if !h.budgets.cover(Underutilized, n) || h.attempt([]*snapshot.Node{n}, targets, false).keeps() {
+			rest = append(rest, n)
+		}
+	}
+	// Replacing only as many as the budgets have left would buy nodes that a later round merges again.
+	if len(h.round.Moves) == moves || h.budgets.cover(Underutilized, rest...) {
+		h.replace(rest, targets)
+	}
+	return len(h.round.Moves) > moves
+}
+
+// replace buys new nodes for as many of the given ones at a time as the budgets allow, like ones together.
+func (h *neighbourhood) replace(nodes, targets []*snapshot.Node) {
+	slices.SortStableFunc(nodes, func(a, b *snapshot.Node) int {
+		return cmp.Or(strings.Compare(a.Pool.Name, b.Pool.Name), strings.Compare(a.Zone, b.Zone))
+	})
+	for len(nodes) > 0 {
+		var batch, rest []*snapshot.Node
+		for _, n := range nodes {
+			if h.budgets.cover(Underutilized, append(batch, n)...) {
+				batch = append(batch, n)
+			} else {
+				rest = append(rest, n)
+			}
+		}
+		if len(batch) == 0 {
+			return
+		}
+		h.replaceBatch(batch, targets)
+		nodes = rest
+	}
+}
+
+func (h *neighbourhood) replaceBatch(batch, targets []*snapshot.Node) {
+	groups := [][]*snapshot.Node{batch}
+	if len(batch) > 1 {
+		result := h.session.Try(solver.Move{Remove: batch, Targets: targets, Launch: true, CapacityTypes: h.capacityTypes(batch)})
+		groups = independent(batch, result.New)
+		h.session.Undo()
+	}
+	for _, group := range groups {
+		if verdict := h.attempt(group, targets, true); verdict.keeps() {
+			for _, n := range group {
+				h.keep(n, verdict)
+			}
+		}
+	}
+}
+
+// independent groups the sources so that no two groups share a new node.
+func independent(sources []*snapshot.Node, bought []*solver.NewNode) [][]*snapshot.Node {
+	group := map[*snapshot.Node]int{}
+	for i, n := range sources {
+		group[n] = i
+	}
+	for _, node := range bought {
+		for _, pod := range node.Pods {
+			if from, to := group[pod.Node], group[node.Pods[0].Node]; from != to {
+				for _, n := range sources {
+					if group[n] == from {
+						group[n] = to
+					}
+				}
+			}
+		}
+	}
+	return lo.PartitionBy(sources, func(n *snapshot.Node) int { return group[n] })
+}
+
+// attempt makes a move if it saves enough at the worst price that its launches allow, and otherwise says why not.
+func (p *pass) attempt(sources, targets []*snapshot.Node, launch bool) Verdict {
+	worth := p.costs.worth(sources...)
+	result := p.session.Try(solver.Move{
+		Remove: sources, Targets: targets, Launch: launch, CapacityTypes: p.capacityTypes(sources), MaxPrice: worth,
+	})
+	worst := lo.SumBy(result.New, func(n *solver.NewNode) float64 { return n.WorstPrice })
+	narrow := slices.ContainsFunc(result.New, func(n *solver.NewNode) bool {
+		return n.CapacityType == v1.CapacityTypeSpot && n.Options < spotVariety
+	})
+	var verdict Verdict
+	switch {
+	case len(result.Unplaced) > 0:
+		verdict = doNotFit(result)
+	case worst >= worth:
+		verdict = p.tooDear(sources, worst)
+	case narrow && len(sources) == 1 && allSpot(sources):
+		verdict = because(KeptSpotToSpot, "fewer than %d cheaper spot offerings hold its pods", spotVariety)
+	default:
+		p.session.Commit()
+		p.addMove(Underutilized, sources, result)
+		return Verdict{}
+	}
+	p.session.Undo()
+	return verdict
+}
