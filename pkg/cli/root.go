@@ -38,6 +38,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(
+		newPlanCommand(),
 		newConvertCommand(),
 		newSnapshotCommand(),
 		newVersionCommand(),

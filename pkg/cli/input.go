@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/samber/lo"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	"github.com/berth-autoscaler/berth/pkg/catalog"
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/instancetype"
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/overlay"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/offerings"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/validation"
+	"github.com/berth-autoscaler/berth/pkg/internal/manifest"
+	"github.com/berth-autoscaler/berth/pkg/internal/options"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+// inputFlags say what to plan for, and by which settings. Every command that plans has them.
+type inputFlags struct {
+	files     []string
+	catalog   string
+	namespace string
+	kube      *kubeFlags
+	options   *options.Options
+}
+
+func newInputFlags(cmd *cobra.Command) *inputFlags {
+	f := &inputFlags{kube: newKubeFlags(cmd.Flags()), options: &options.Options{}}
+	addFileFlag(cmd, &f.files)
+	cmd.Flags().StringVar(&f.catalog, "catalog", "", "A catalog of instance types and prices to use instead of the built-in one")
+	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "The namespace of objects that name none")
+	lo.Must0(cmd.MarkFlagFilename("catalog", "json"))
+	f.options.AddPlanFlags(cmd.Flags())
+	return f
+}
+
+// input is all that the solver needs, and what there is to say of it.
+type input struct {
+	snapshot.Input
+	drifted         []plan.Kept
+	warnings        []string
+	estimatedPrices bool
+}
+
+// load reads the cluster if live is set, then applies the files to it.
+func (f *inputFlags) load(cmd *cobra.Command, live bool) (*input, error) {
+	if err := f.options.ValidatePlan(); err != nil {
+		return nil, badInput(err)
+	}
+	base, err := f.readCatalog()
+	if err != nil {
+		return nil, badInput(err)
+	}
+	cluster := &manifest.Cluster{Namespace: f.namespace}
+	if live {
+		config, err := f.kube.restConfig()
+		if err != nil {
+			return nil, err
+		}
+		if err := cluster.ReadLive(cmd.Context(), config); err != nil {
+			return nil, err
+		}
+		cluster.Namespace = cmp.Or(f.namespace, f.kube.namespace())
+	}
+	if err := cluster.ReadFiles(f.files, cmd.InOrStdin()); err != nil {
+		return nil, badInput(err)
+	}
+	settled, err := cluster.Settle()
+	if err != nil {
+		return nil, badInput(err)
+	}
+	in := &input{
+		Input:   snapshot.Input{Objects: settled.Objects, Settings: f.options.Solver.Settings()},
+		drifted: settled.Drifted, warnings: slices.Concat(f.options.Unserved(), cluster.Warnings()), estimatedPrices: base.EstimatedPrices,
+	}
+	in.checkPools()
+	in.checkRegion(base)
+	f.addClasses(in, settled, base)
+	return in, nil
+}
+
+func (f *inputFlags) readCatalog() (*catalog.Catalog, error) {
+	if f.catalog == "" {
+		return instancetype.Embedded(), nil
+	}
+	return catalog.ReadFile(f.catalog)
+}
+
+func (in *input) warnf(format string, args ...any) {
+	in.warnings = append(in.warnings, fmt.Sprintf(format, args...))
+}
+
+func (in *input) checkPools() {
+	in.PoolProblems = map[string]string{}
+	for _, pool := range in.NodePools {
+		ref := pool.Spec.Template.Spec.NodeClassRef
+		if !awsv1.Manages(ref) {
+			in.warnf("NodePool %s is not berth's: its nodeClassRef is a %s of %s", pool.Name, ref.Kind, ref.Group)
+		} else if err := validation.NodePool(pool); err != nil {
+			in.PoolProblems[pool.Name] = err.Error()
+			in.warnf("NodePool %s launches nothing: %v", pool.Name, err)
+		}
+	}
+}
+
+func (in *input) checkRegion(base *catalog.Catalog) {
+	for _, node := range in.Nodes {
+		if region := node.Labels[corev1.LabelTopologyRegion]; region != "" && region != base.Region {
+			in.warnf("the cluster is in %s, but the catalog is of %s: save `berth catalog` to a file and pass it with --catalog", region, base.Region)
+			return
+		}
+	}
+}
+
+// addClasses gives each class its catalog. A pool whose class is not in the input gets that of a default class.
+func (f *inputFlags) addClasses(in *input, settled *manifest.Settled, base *catalog.Catalog) {
+	overlays := settled.Overlays
+	if len(overlays) > 0 && !f.options.Gates.NodeOverlay {
+		in.warnf("NodeOverlays are not applied without --feature-gates NodeOverlay=true")
+		overlays = nil
+	}
+	problems := overlay.Check(base, overlays)
+	for _, name := range slices.Sorted(maps.Keys(problems)) {
+		in.warnf("NodeOverlay %s is not applied: %s", name, problems[name].Message)
+	}
+	sizing := instancetype.Settings{VMMemoryOverhead: f.options.VMMemoryOverheadPercent, ReservedENIs: f.options.ReservedENIs}
+	indexes := map[*catalog.Catalog]*offerings.Index{}
+	index := func(class *awsv1.EC2NodeClass) *offerings.Index {
+		adapted := inZonesOf(class, instancetype.Adapt(base, class, sizing))
+		if indexes[adapted] == nil {
+			indexes[adapted] = offerings.NewIndex(overlay.Apply(adapted, overlays))
+		}
+		return indexes[adapted]
+	}
+	in.DefaultClass, in.Classes = &snapshot.Class{Offerings: index(nil)}, map[string]snapshot.Class{}
+	for _, class := range settled.Classes {
+		in.Classes[class.Name] = snapshot.Class{Offerings: index(class), Revision: manifest.ClassRevision(class)}
+	}
+}
+
+// inZonesOf keeps the offerings in the zones where a class's status says that it has subnets.
+func inZonesOf(class *awsv1.EC2NodeClass, all *catalog.Catalog) *catalog.Catalog {
+	if class == nil || len(class.Status.Subnets) == 0 {
+		return all
+	}
+	subnets := lo.KeyBy(class.Status.Subnets, func(s awsv1.Subnet) string { return s.Zone })
+	kept := *all
+	kept.InstanceTypes = slices.Clone(all.InstanceTypes)
+	for i := range kept.InstanceTypes {
+		t := &kept.InstanceTypes[i]
+		t.Offerings = lo.FilterMap(t.Offerings, func(o catalog.Offering, _ int) (catalog.Offering, bool) {
+			subnet, ok := subnets[o.Zone]
+			o.ZoneID = cmp.Or(subnet.ZoneID, o.ZoneID) // each account names zones in its own way
+			return o, ok
+		})
+	}
+	return &kept
+}

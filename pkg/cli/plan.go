@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+	"github.com/berth-autoscaler/berth/pkg/internal/render"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+var planFormats = map[string]func(*render.View, io.Writer) error{
+	"table": (*render.View).Table,
+	"html":  (*render.View).HTML,
+	"json": func(v *render.View, w io.Writer) error {
+		encoder := json.NewEncoder(w)
+		encoder.SetIndent("", "  ")
+		encoder.SetEscapeHTML(false)
+		return encoder.Encode(v.Plan)
+	},
+	"yaml": func(v *render.View, w io.Writer) error {
+		text, err := yaml.Marshal(v.Plan)
+		if err == nil {
+			_, err = w.Write(text)
+		}
+		return err
+	},
+}
+
+type planCommand struct {
+	*inputFlags
+	live   bool
+	output string
+}
+
+func newPlanCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "plan (-f FILE... | --live [-f FILE...])",
+		Short: "Show the nodes that berth would launch, and what they would cost",
+		Long: `Plan makes the decision that the controller would make, from files or from a cluster, and changes nothing.
+It needs no AWS account. It exits with 0 when it has made a plan, even one with unplaced pods, and 2 on bad input.`,
+		Example: `  berth plan -f examples/shop.yaml
+  helm template ./chart | berth plan -f nodepools.yaml -f -
+  berth plan --live -f new.yaml        # what applying new.yaml would launch, drift and cost
+  berth plan --live --consolidate -o html > plan.html`,
+	}
+	p := &planCommand{inputFlags: newInputFlags(cmd)}
+	cmd.RunE = p.run
+	cmd.Flags().BoolVar(&p.live, "live", false, "Read the cluster, and plan as if any files had been applied to it")
+	cmd.Flags().StringVarP(&p.output, "output", "o", "table", "The format: table, json, yaml or html")
+	lo.Must0(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(slices.Sorted(maps.Keys(planFormats)), cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+func (p *planCommand) run(cmd *cobra.Command, args []string) error {
+	write := planFormats[p.output]
+	switch {
+	case write == nil:
+		return badInput(fmt.Errorf("unknown output format %q: choose table, json, yaml or html", p.output))
+	case len(p.files) == 0 && (!p.live || len(args) > 0):
+		return badInput(errors.New("name files with -f, or read the cluster with --live"))
+	}
+	p.files = append(p.files, args...) // the rest of what -f *.yaml expands to
+	in, err := p.load(cmd, p.live)
+	if err != nil {
+		return err
+	}
+	view := &render.View{Plan: p.solve(in), Color: wantsColor(cmd.OutOrStdout())}
+	if p.output == "table" || p.output == "html" {
+		view.Workloads, view.Explain = workloads(&in.Objects), p.explainHint(cmd)
+	}
+	warn(cmd.ErrOrStderr(), view.Warnings...)
+	return write(view, cmd.OutOrStdout())
+}
+
+func (p *planCommand) solve(in *input) plan.Plan {
+	start := time.Now()
+	result := solver.Solve(snapshot.Build(in.Input)).Plan()
+	result.SolveSeconds = time.Since(start).Seconds()
+	result.Drifted, result.EstimatedPrices = in.drifted, in.estimatedPrices
+	result.Warnings = slices.Concat(in.warnings, result.Warnings)
+	return result
+}
+
+// workloads names each pod's workload as its user knows it: a Deployment, not its ReplicaSet.
+func workloads(objects *snapshot.Objects) map[string]string {
+	names := map[string]string{}
+	for _, pod := range objects.Pods {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+			names[pod.Namespace+"/"+pod.Name] = pod.Namespace + "/" + strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+		}
+	}
+	for _, gang := range objects.Gangs {
+		for _, pod := range gang.Pods {
+			names[pod.Namespace+"/"+pod.Name] = gang.Name
+		}
+	}
+	return names
+}
+
+// explainHint returns nil where no command could read the same input again.
+func (p *planCommand) explainHint(cmd *cobra.Command) func(string) string {
+	if slices.Contains(p.files, "-") || p.live && len(p.files) > 0 {
+		return nil
+	}
+	return func(pod string) string {
+		namespace, name, _ := strings.Cut(pod, "/")
+		words := []string{cmd.Root().DisplayName(), "explain", "pod/" + name, "-n", namespace}
+		for _, file := range p.files {
+			words = append(words, "-f", file)
+		}
+		if p.catalog != "" {
+			words = append(words, "--catalog", p.catalog)
+		}
+		return strings.Join(words, " ")
+	}
+}
+
+func wantsColor(w io.Writer) bool {
+	file, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+}
