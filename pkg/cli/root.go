@@ -41,6 +41,8 @@ func newRootCommand() *cobra.Command {
 		newPlanCommand(),
 		newConvertCommand(),
 		newSnapshotCommand(),
+		newReleaseCommand(),
+		newRunCommand(),
 		newVersionCommand(),
 	)
 	return root

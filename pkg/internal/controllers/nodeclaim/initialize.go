@@ -1,0 +1,149 @@
+package nodeclaim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/logging"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// lack is what keeps a node from being initialised.
+type lack struct {
+	state.Failure
+	// needs tells the pods that the lack matters to. It is nil for one that matters to all.
+	needs func(*snapshot.Pod) bool
+}
+
+func (l *Lifecycle) initialize(ctx context.Context, claim *v1.NodeClaim, node *corev1.Node) (time.Duration, error) {
+	intent, planned := marks.IntentOf(claim.Annotations)
+	drivers, err := l.Cluster.MissingDrivers(ctx, node, intent.Drivers)
+	if err != nil {
+		return 0, err
+	}
+	missing := lackOf(claim, node, drivers)
+	if missing == nil {
+		return 0, l.initialized(ctx, claim, node)
+	}
+	claim, err = setStatus(ctx, l.Cluster, claim, func(claim *v1.NodeClaim, now time.Time) {
+		conditions.SetUnknown(claim, now, v1.ConditionInitialized, missing.Reason, missing.Message)
+	})
+	// A node that berth did not plan may have run pods for months in this state.
+	if err != nil || !planned {
+		return 0, err
+	}
+	if left := l.InitializationTimeout - since(l.Cluster, claim, v1.ConditionRegistered); left > 0 {
+		return left, nil
+	}
+	return time.Minute, l.neverInitialized(ctx, claim, intent, *missing)
+}
+
+func lackOf(claim *v1.NodeClaim, node *corev1.Node, drivers []string) *lack {
+	of := func(reason, message string, needs func(*snapshot.Pod) bool) *lack {
+		return &lack{state.Failure{Reason: reason, Message: message}, needs}
+	}
+	if !isReady(node) {
+		return of("NodeNotReady", "the node is not Ready; see its conditions and its network plugin's pod", nil)
+	}
+	for _, taint := range claim.Spec.StartupTaints {
+		if hasTaint(node, taint) {
+			return of("StartupTaintsExist", fmt.Sprintf("nothing has removed the startup taint %s", taint.ToString()), nil)
+		}
+	}
+	if i := slices.IndexFunc(node.Spec.Taints, isTransient); i >= 0 {
+		return of("KnownEphemeralTaintsExist", fmt.Sprintf("the node still has the taint %s", node.Spec.Taints[i].ToString()), nil)
+	}
+	for _, name := range slices.Sorted(maps.Keys(claim.Spec.Resources.Requests)) {
+		if wanted, has := claim.Spec.Resources.Requests[name], node.Status.Allocatable[name]; !wanted.IsZero() && has.IsZero() {
+			return of("ResourceNotRegistered", fmt.Sprintf("the node offers no %s; does its device plugin run there?", name),
+				func(pod *snapshot.Pod) bool {
+					requested := resourcehelper.PodRequests(pod.Object, resourcehelper.PodResourcesOptions{})[name]
+					return !requested.IsZero()
+				})
+		}
+	}
+	if len(drivers) > 0 {
+		return of("CSIDriverNotRegistered",
+			fmt.Sprintf("CSI driver %s has not registered on the node; does its DaemonSet run there?", strings.Join(drivers, ", ")),
+			func(pod *snapshot.Pod) bool { return lo.Some(pod.Drivers, drivers) })
+	}
+	return nil
+}
+
+func isReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func isTransient(taint corev1.Taint) bool {
+	return strings.HasPrefix(taint.Key, "readiness.k8s.io/") || slices.Contains([]string{
+		corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, "node.cloudprovider.kubernetes.io/uninitialized", v1.TaintUnregistered,
+	}, taint.Key)
+}
+
+func (l *Lifecycle) initialized(ctx context.Context, claim *v1.NodeClaim, node *corev1.Node) error {
+	if _, err := state.Edit(ctx, l.Cluster, node, func(node *corev1.Node) {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, v1.LabelInitialized, "true")
+	}); err != nil {
+		return fmt.Errorf("labelling Node %s: %w", node.Name, err)
+	}
+	pool, class, err := ownersOf(ctx, l.Cluster, claim)
+	if err != nil {
+		return err
+	}
+	if _, err := setStatus(ctx, l.Cluster, claim, func(claim *v1.NodeClaim, now time.Time) {
+		conditions.SetTrue(claim, now, v1.ConditionInitialized)
+	}); err != nil {
+		return err
+	}
+	if pool != nil && class != nil {
+		l.Cluster.Pools.Succeeded(pool, class)
+	}
+	logger(ctx, claim).Info("initialized nodeclaim", "provider-id", claim.Status.ProviderID, "Node", logging.Ref(node),
+		"duration", l.Cluster.Clock.Since(claim.CreationTimestamp.Time).Round(time.Second))
+	return nil
+}
+
+// neverInitialized deletes the node. A missing driver or device holds off launches only for the pods that need it, so
+// that the others get a node that does not wait for it.
+func (l *Lifecycle) neverInitialized(ctx context.Context, claim *v1.NodeClaim, intent marks.Intent, missing lack) error {
+	snap, err := l.Cluster.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	const reason = "initialization_timeout"
+	failure := state.Failure{Reason: missing.Reason,
+		Message: fmt.Sprintf("%s after node %s joined, %s", l.InitializationTimeout, claim.Status.NodeName, missing.Message)}
+	if node := snap.Node(claim.Name); node != nil && len(node.LocalVolumes) > 0 {
+		l.Cluster.Events.Warning(claim, failure.Reason, failure.Message+" It is kept for its local volumes.")
+		return nil
+	}
+	if missing.needs == nil {
+		return failPool(ctx, l.Cluster, claim, reason, failure)
+	}
+	needy := lo.Filter(snap.Pending, func(pod *snapshot.Pod, _ int) bool { return intent.Pods[pod.Key()] > 0 && missing.needs(pod) })
+	var longest time.Duration
+	for _, pod := range needy {
+		longest = max(longest, l.Cluster.Brakes.Engage(pod.Key(), intent.Wave, failure.Message))
+	}
+	if longest > 0 {
+		logger(ctx, claim).Error(errors.New(failure.Message), "holding off launches that do not help",
+			"for", snapshot.Workloads(needy, 5), "duration", longest)
+	}
+	return giveUp(ctx, l.Cluster, claim, reason, failure)
+}

@@ -1,0 +1,170 @@
+package nodeclaim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/cloud"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+const (
+	// launchTimeout does not run against a request whose result is unknown: giving that up could double the launch.
+	launchTimeout = 5 * time.Minute
+	launchPoll    = 250 * time.Millisecond
+)
+
+// Launcher gives each claim at most one instance, wherever the process dies. It records a request on all its members
+// before it sends it, and sends the same request until the answer is certain and written.
+type Launcher struct {
+	cluster *state.Cluster
+	// pauses is by token for a request that got no answer, and by claim name for a claim that must be prepared anew.
+	pauses pauses
+}
+
+// NewLauncher returns a launcher, of which a cluster needs exactly one.
+func NewLauncher(cluster *state.Cluster) *Launcher {
+	return &Launcher{cluster: cluster, pauses: pauses{clock: cluster.Clock}}
+}
+
+// attempt is a request, and those of its members that still await its answer.
+type attempt struct {
+	record marks.LaunchRecord
+	class  *awsv1.EC2NodeClass
+	claims []*v1.NodeClaim
+}
+
+// Reconcile works on all the claims that have no instance, so that like ones share a request.
+func (l *Launcher) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	claims, err := l.cluster.Claims(ctx)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	claims = slices.DeleteFunc(claims, func(claim *v1.NodeClaim) bool {
+		return claim.Status.ProviderID != "" || claim.DeletionTimestamp != nil && claim.Annotations[marks.Launch] == ""
+	})
+	if len(claims) == 0 {
+		l.pauses.reset()
+		return reconcile.Result{}, nil
+	}
+	attempts, fresh := recorded(claims)
+	prepared, prepareErr := l.prepare(ctx, fresh)
+	err = parallel.Each(ctx, append(attempts, prepared...), func(a *attempt) error { return unlessStale(l.run(ctx, a)) })
+	if err = errors.Join(prepareErr, err); err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: launchPoll}, nil
+}
+
+// recorded sorts claims into the requests that are under way, and the rest. A member that lacks its record, because
+// the process died while writing them, still belongs to that request.
+func recorded(claims []*v1.NodeClaim) (attempts []*attempt, fresh []*v1.NodeClaim) {
+	byToken, byMember := map[string]*attempt{}, map[string]*attempt{}
+	for _, claim := range claims {
+		record, ok := marks.LaunchOf(claim.Annotations)
+		if !ok {
+			fresh = append(fresh, claim)
+			continue
+		}
+		a := byToken[record.Token]
+		if a == nil {
+			a = &attempt{record: record}
+			byToken[record.Token], attempts = a, append(attempts, a)
+			for _, member := range record.Members {
+				byMember[member] = a
+			}
+		}
+		a.claims = append(a.claims, claim)
+	}
+	return attempts, slices.DeleteFunc(fresh, func(claim *v1.NodeClaim) bool {
+		a := byMember[claim.Name]
+		if a == nil || claim.Annotations[marks.Launch] != "" {
+			return false
+		}
+		a.claims = append(a.claims, claim)
+		return true
+	})
+}
+
+// prepare makes requests for the claims that have none, and gives up on those that never will.
+func (l *Launcher) prepare(ctx context.Context, claims []*v1.NodeClaim) ([]*attempt, error) {
+	var errs []error
+	byClass := map[string][]*v1.NodeClaim{}
+	for _, claim := range claims {
+		switch {
+		case claim.DeletionTimestamp != nil:
+			errs = append(errs, l.dropRecord(ctx, claim))
+		case l.cluster.Clock.Since(claim.CreationTimestamp.Time) > launchTimeout:
+			errs = append(errs, l.timeOut(ctx, claim))
+		case claim.Annotations[marks.Launch] != "":
+			errs = append(errs, l.wait(ctx, claim, "LaunchUnknown", "its launch was recorded in a form that this release cannot read"))
+		case l.pauses.over(claim.Name):
+			byClass[claim.Spec.NodeClassRef.Name] = append(byClass[claim.Spec.NodeClassRef.Name], claim)
+		}
+	}
+	var attempts []*attempt
+	for _, name := range slices.Sorted(maps.Keys(byClass)) {
+		errs = append(errs, parallel.Contain(func() error {
+			prepared, err := l.prepareClass(ctx, name, byClass[name])
+			attempts = append(attempts, prepared...)
+			return err
+		}))
+	}
+	return attempts, errors.Join(lo.Map(errs, func(err error, _ int) error { return unlessStale(err) })...)
+}
+
+func (l *Launcher) prepareClass(ctx context.Context, name string, claims []*v1.NodeClaim) ([]*attempt, error) {
+	class, err := state.Find[*awsv1.EC2NodeClass](ctx, l.cluster, name)
+	if err != nil {
+		return nil, err
+	}
+	if reason, message := state.ClassProblem(name, class); reason != "" {
+		return nil, parallel.Each(ctx, claims, func(claim *v1.NodeClaim) error {
+			if reason == state.ClassUnknown {
+				return unlessStale(l.wait(ctx, claim, reason, message))
+			}
+			return giveUp(ctx, l.cluster, claim, "nodeclass_not_ready", state.Failure{Reason: "NodeClassNotReady", Message: message})
+		})
+	}
+
+	requests, failures := l.cluster.Provider.Prepare(ctx, class, claims)
+	byName := lo.KeyBy(claims, (*v1.NodeClaim).GetName)
+	attempts := lo.Map(requests, func(request cloud.Request, _ int) *attempt {
+		return &attempt{
+			record: marks.LaunchRecord{Token: request.Token, Members: request.Members, Payload: request.Payload},
+			class:  class,
+			claims: lo.Map(request.Members, func(member string, _ int) *v1.NodeClaim { return byName[member] }),
+		}
+	})
+	return attempts, parallel.Each(ctx, slices.Sorted(maps.Keys(failures)), func(member string) error {
+		return unlessStale(l.failed(ctx, byName[member], failures[member]))
+	})
+}
+
+func (l *Launcher) timeOut(ctx context.Context, claim *v1.NodeClaim) error {
+	message := fmt.Sprintf("no instance was launched within %s", launchTimeout)
+	if launched := conditions.Get(claim, v1.ConditionLaunched); launched != nil && launched.Message != "" {
+		message += ": " + launched.Message
+	}
+	return failPool(ctx, l.cluster, claim, "launch_timeout", state.Failure{Reason: "LaunchFailed", Message: message})
+}
+
+// wait says in a claim's status why it has no instance yet.
+func (l *Launcher) wait(ctx context.Context, claim *v1.NodeClaim, reason, message string) error {
+	_, err := setStatus(ctx, l.cluster, claim, func(claim *v1.NodeClaim, now time.Time) {
+		conditions.SetUnknown(claim, now, v1.ConditionLaunched, reason, message)
+	})
+	return err
+}

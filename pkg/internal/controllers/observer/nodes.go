@@ -1,0 +1,66 @@
+package observer
+
+import (
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+)
+
+// labelKeys are the node labels behind metrics.NodeLabels, after its first three.
+var labelKeys = []string{
+	v1.LabelNodePool, corev1.LabelInstanceTypeStable, corev1.LabelTopologyZone, corev1.LabelArchStable, corev1.LabelOSStable,
+	corev1.LabelTopologyRegion, v1.LabelCapacityType, awsv1.LabelInstanceFamily, awsv1.LabelInstanceSize,
+	awsv1.LabelInstanceCategory, awsv1.LabelInstanceGeneration, awsv1.LabelInstanceCPU, awsv1.LabelInstanceMemory,
+}
+
+func observeNodes(snap *snapshot.Snapshot, detailed bool) {
+	tables := map[*metrics.Table]metrics.Rows{
+		metrics.NodeAllocatable: {}, metrics.NodeOverhead: {}, metrics.NodePodRequests: {}, metrics.NodePodLimits: {},
+		metrics.NodeDaemonRequests: {}, metrics.NodeDaemonLimits: {}, metrics.NodeConditions: {}, metrics.Utilization: {},
+	}
+	allocatable, requested := amounts{}, amounts{}
+	for _, node := range snap.Nodes {
+		if node.Object == nil {
+			continue
+		}
+		status, all, daemons := node.Object.Status, newLoad(), newLoad()
+		for _, pod := range node.Pods {
+			if all.add(pod.Object); pod.Daemon {
+				daemons.add(pod.Object)
+			}
+		}
+		allocatable.add(status.Allocatable, 1)
+		for name, amount := range all.requests {
+			requested[name] += amount
+		}
+		if !detailed {
+			continue
+		}
+		labels := []string{node.Name, string(status.Phase), strconv.FormatBool(node.Claim != nil)}
+		for _, key := range labelKeys {
+			labels = append(labels, node.Labels[key])
+		}
+		amountsOf(status.Allocatable).addTo(tables[metrics.NodeAllocatable], labels...)
+		amountsOf(status.Capacity).add(status.Allocatable, -1).addTo(tables[metrics.NodeOverhead], labels...)
+		all.requests.addTo(tables[metrics.NodePodRequests], labels...)
+		all.limits.addTo(tables[metrics.NodePodLimits], labels...)
+		daemons.requests.addTo(tables[metrics.NodeDaemonRequests], labels...)
+		daemons.limits.addTo(tables[metrics.NodeDaemonLimits], labels...)
+		for _, c := range status.Conditions {
+			tables[metrics.NodeConditions].Add(1, node.Name, "", string(c.Type), string(c.Status), c.Reason)
+		}
+	}
+	for name, total := range allocatable {
+		if total > 0 {
+			tables[metrics.Utilization].Add(100*requested[name]/total, name)
+		}
+	}
+	for table, rows := range tables {
+		table.Replace(rows)
+	}
+}

@@ -1,0 +1,113 @@
+// Package observer keeps the metrics that describe the cluster itself. It writes nothing but those.
+package observer
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// Interval is how often to step an Observer.
+const Interval = 15 * time.Second
+
+// Observer measures the cluster. One goroutine at a time may step it.
+type Observer struct {
+	Cluster *state.Cluster
+	// Detailed adds the metrics that have a series for each pod, node and claim.
+	Detailed bool
+
+	failingSince time.Time
+}
+
+// Step replaces the metrics with those of the cluster as it is now.
+func (o *Observer) Step(ctx context.Context) error {
+	snap, err := o.Cluster.Snapshot(ctx)
+	if err != nil {
+		o.failingSince = lo.CoalesceOrEmpty(o.failingSince, o.Cluster.Clock.Now())
+		metrics.StateSynced.WithLabelValues().Set(0)
+		metrics.StateLag.WithLabelValues().Set(o.Cluster.Clock.Since(o.failingSince).Seconds())
+		return err
+	}
+	o.failingSince = time.Time{}
+	metrics.StateSynced.WithLabelValues().Set(1)
+	metrics.StateLag.WithLabelValues().Set(0)
+	metrics.NodeCount.WithLabelValues().Set(float64(len(snap.Nodes)))
+
+	classes, err := state.All[*awsv1.EC2NodeClass](ctx, o.Cluster)
+	metrics.ClassConditions.Replace(conditionRows(classes))
+	metrics.PoolConditions.Replace(conditionRows(snap.NodePools))
+	observePools(snap)
+	observeNodes(snap, o.Detailed)
+	if o.Detailed {
+		metrics.ClaimConditions.Replace(conditionRows(snap.NodeClaims))
+		observePods(snap)
+	}
+	return err
+}
+
+type conditioned interface {
+	conditions.Object
+	GetName() string
+}
+
+func conditionRows[T conditioned](objects []T) metrics.Rows {
+	rows := metrics.Rows{}
+	for _, object := range objects {
+		for _, c := range *object.StatusConditions() {
+			rows.Add(1, object.GetName(), "", c.Type, string(c.Status), c.Reason)
+		}
+	}
+	return rows
+}
+
+func observePools(snap *snapshot.Snapshot) {
+	usage, limits, cost := metrics.Rows{}, metrics.Rows{}, metrics.Rows{}
+	for _, pool := range snap.Pools {
+		amountsOf(pool.Object.Status.Resources).addTo(usage, pool.Name)
+		amountsOf(pool.Object.Spec.Limits).addTo(limits, pool.Name)
+		cost.Add(lo.SumBy(pool.Nodes, func(node *snapshot.Node) float64 { return node.Price }), pool.Name)
+	}
+	metrics.PoolUsage.Replace(usage)
+	metrics.PoolLimit.Replace(limits)
+	metrics.PoolCost.Replace(cost)
+}
+
+// amounts are in cores and bytes, by the resource's name in a metric.
+type amounts map[string]float64
+
+func amountsOf(list corev1.ResourceList) amounts {
+	return amounts{}.add(list, 1)
+}
+
+func (a amounts) add(list corev1.ResourceList, times float64) amounts {
+	for name, quantity := range list {
+		a[strings.ReplaceAll(strings.ToLower(string(name)), "-", "_")] += times * quantity.AsApproximateFloat64()
+	}
+	return a
+}
+
+func (a amounts) addTo(rows metrics.Rows, labels ...string) {
+	for name, amount := range a {
+		rows.Add(amount, append(labels[:len(labels):len(labels)], name)...)
+	}
+}
+
+// load is what some pods ask of a node.
+type load struct{ requests, limits amounts }
+
+func newLoad() load { return load{amounts{}, amounts{}} }
+
+func (l load) add(pod *corev1.Pod) {
+	l.requests.add(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}), 1)["pods"]++
+	l.limits.add(resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}), 1)["pods"]++
+}

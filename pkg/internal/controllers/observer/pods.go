@@ -1,0 +1,79 @@
+package observer
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+)
+
+func observePods(snap *snapshot.Snapshot) {
+	states, unbound := make(metrics.Rows, len(snap.Pods)), metrics.Rows{}
+	for _, pod := range snap.Pods {
+		node := snap.Node(pod.Spec.NodeName)
+		if node == nil {
+			node = &snapshot.Node{}
+		}
+		ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+		})
+		states.Add(1, pod.Name, pod.Namespace, ownerPath(pod), pod.Spec.NodeName, node.Labels[v1.LabelNodePool], node.Zone,
+			node.Labels[corev1.LabelArchStable], node.CapacityType, node.InstanceType, string(pod.Status.Phase),
+			strconv.FormatBool(pod.Spec.NodeName != ""), strconv.FormatBool(ready), strconv.FormatBool(node.Claim != nil))
+		if pod.Spec.NodeName == "" && pod.Status.Phase == corev1.PodPending {
+			unbound.Add(snap.Now.Sub(pod.CreationTimestamp.Time).Seconds(), pod.Name, pod.Namespace)
+		}
+	}
+	metrics.PodState.Replace(states)
+	metrics.PodUnboundTime.Replace(unbound)
+}
+
+// ownerPath is the path in the API of a pod's first owner.
+func ownerPath(pod *corev1.Pod) string {
+	if len(pod.OwnerReferences) == 0 {
+		return ""
+	}
+	owner := pod.OwnerReferences[0]
+	return fmt.Sprintf("/apis/%s/namespaces/%s/%ss/%s", owner.APIVersion, pod.Namespace, strings.ToLower(owner.Kind), owner.Name)
+}
+
+// PodTimer measures how long pods take to bind and to run, from the pod informer's changes.
+func PodTimer(clock clock.PassiveClock) toolscache.ResourceEventHandler {
+	refused := map[types.UID]bool{} // an informer calls a handler from one goroutine
+	return toolscache.ResourceEventHandlerFuncs{
+		UpdateFunc: func(before, after any) {
+			was, is := before.(*corev1.Pod), after.(*corev1.Pod)
+			age := clock.Since(is.CreationTimestamp.Time).Seconds()
+			if was.Spec.NodeName == "" && is.Spec.NodeName != "" {
+				metrics.PodBound.WithLabelValues().Observe(age)
+				if snapshot.SchedulerRefusal(was) != nil {
+					refused[is.UID] = true
+				}
+			}
+			if was.Status.Phase == corev1.PodPending && is.Status.Phase == corev1.PodRunning {
+				metrics.PodStartup.WithLabelValues().Observe(age)
+				if refused[is.UID] {
+					metrics.PodWait.WithLabelValues().Observe(age)
+				}
+				delete(refused, is.UID)
+			}
+		},
+		DeleteFunc: func(object any) {
+			if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+				object = missed.Obj
+			}
+			if pod, ok := object.(*corev1.Pod); ok {
+				delete(refused, pod.UID)
+			}
+		},
+	}
+}

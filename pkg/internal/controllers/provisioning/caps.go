@@ -1,0 +1,94 @@
+package provisioning
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+// Caps bound all the pools together. Zero sets no bound. Like a pool's limits, they leave out the nodes that are
+// leaving, and remove none.
+type Caps struct {
+	Nodes      int
+	HourlyCost float64
+}
+
+// Apply takes out of a plan the nodes that would pass a cap, keeping those with the pods of highest priority.
+// A node is charged the dearest offering that it allows.
+func (c Caps) Apply(snap *snapshot.Snapshot, result *solver.Result) {
+	if c == (Caps{}) || len(result.New) == 0 {
+		return
+	}
+	var used Caps
+	for _, node := range snap.Nodes {
+		if (node.Pool != nil || node.Claim != nil) && !node.Leaving {
+			used.Nodes, used.HourlyCost = used.Nodes+1, used.HourlyCost+node.Price
+		}
+	}
+	slices.SortStableFunc(result.New, func(a, b *solver.NewNode) int { return cmp.Compare(priority(b), priority(a)) })
+
+	// A gang that loses one node loses them all, which frees room for others.
+	refused, broken := map[*solver.NewNode]solver.Unplaced{}, map[*snapshot.Gang]solver.Unplaced{}
+	for settled := false; !settled; {
+		before := len(broken)
+		c.refuse(result.New, used, refused, broken)
+		settled = len(broken) == before
+	}
+	result.New = slices.DeleteFunc(result.New, func(node *solver.NewNode) bool {
+		why, ok := refused[node]
+		for _, pod := range node.Pods {
+			if why.Pod = pod; ok {
+				result.Unplaced = append(result.Unplaced, why)
+			}
+		}
+		return ok
+	})
+}
+
+func (c Caps) refuse(nodes []*solver.NewNode, used Caps, refused map[*solver.NewNode]solver.Unplaced, broken map[*snapshot.Gang]solver.Unplaced) {
+	clear(refused)
+	for _, node := range nodes {
+		next := Caps{used.Nodes + 1, used.HourlyCost + node.WorstPrice}
+		why := c.passedBy(next)
+		for _, pod := range node.Pods {
+			why = cmp.Or(why, broken[pod.Gang])
+		}
+		if why.Reason == "" {
+			used = next
+			continue
+		}
+		refused[node] = why
+		for _, pod := range node.Pods {
+			if pod.Gang != nil {
+				broken[pod.Gang] = why
+			}
+		}
+	}
+}
+
+func (c Caps) passedBy(used Caps) solver.Unplaced {
+	switch {
+	case c.Nodes > 0 && used.Nodes > c.Nodes:
+		return solver.Unplaced{Reason: plan.LimitExceeded, Subject: "--max-nodes",
+			Message: fmt.Sprintf("its node would pass the cluster's cap of %d nodes (--max-nodes)", c.Nodes)}
+	case c.HourlyCost > 0 && used.HourlyCost > c.HourlyCost:
+		return solver.Unplaced{Reason: plan.LimitExceeded, Subject: "--max-hourly-cost",
+			Message: fmt.Sprintf("its node would pass the cluster's cap of $%g an hour (--max-hourly-cost)", c.HourlyCost)}
+	}
+	return solver.Unplaced{}
+}
+
+func priority(node *solver.NewNode) int32 {
+	highest := int32(math.MinInt32)
+	for _, pod := range node.Pods {
+		highest = max(highest, corev1helpers.PodPriority(pod.Object))
+	}
+	return highest
+}

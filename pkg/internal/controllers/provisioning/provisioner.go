@@ -1,0 +1,114 @@
+// Package provisioning turns pending pods into NodeClaims, one batch at a time, and says why a pod gets none.
+package provisioning
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/samber/lo"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioningrequest"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// Name is the controller's name in logs and metrics.
+const Name = "provisioner"
+
+// Offerings, backoffs and bookings change with the clock, which no watch reports.
+const (
+	whilePending = 10 * time.Second
+	whileIdle    = time.Minute
+)
+
+// Provisioner plans for the pending pods and creates the claims. One goroutine at a time may step it.
+type Provisioner struct {
+	cluster  *state.Cluster
+	caps     Caps
+	trials   trials
+	reporter *reporter
+}
+
+// New returns a provisioner that keeps the cluster within the caps.
+func New(cluster *state.Cluster, caps Caps) *Provisioner {
+	return &Provisioner{cluster: cluster, caps: caps, reporter: newReporter(cluster)}
+}
+
+// Step makes one plan and carries it out. It returns how soon to plan again if nothing changes.
+func (p *Provisioner) Step(ctx context.Context) (time.Duration, error) {
+	defer p.cluster.Deciding()()
+	start, decision := p.cluster.Clock.Now(), state.NewDecisionID()
+	snap, result, err := p.plan(ctx)
+	if err != nil {
+		return whilePending, err
+	}
+	took := p.cluster.Clock.Since(start)
+	metrics.SchedulingDuration.WithLabelValues(Name).Observe(took.Seconds())
+
+	announce(ctx, decision, result, took)
+	claims := map[*solver.NewNode]*v1.NodeClaim{}
+	batch := lo.Map(result.New, func(node *solver.NewNode, _ int) *v1.NodeClaim {
+		claims[node] = state.NewClaim(node, decision)
+		return claims[node]
+	})
+	err = errors.Join(
+		p.cluster.CreateAll(ctx, batch, "provisioned"),
+		p.recordNewcomers(ctx, snap, result),
+		provisioningrequest.Review(ctx, p.cluster, snap, result),
+	)
+	p.reporter.warn(ctx, snap.Warnings)
+	p.reporter.report(ctx, decision, result, claims)
+	if len(snap.Pending) > 0 || len(result.New) > 0 {
+		return whilePending, err
+	}
+	return whileIdle, err
+}
+
+func (p *Provisioner) plan(ctx context.Context) (*snapshot.Snapshot, *solver.Result, error) {
+	for {
+		snap, err := p.cluster.Snapshot(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		result := solve(snap)
+		// A trial ends only once, so this comes round again only as often as brakes engage.
+		if p.trials.judge(ctx, p.cluster, snap, result) {
+			continue
+		}
+		metrics.PodsBraked.WithLabelValues().Set(float64(len(snap.Brakes)))
+		p.caps.Apply(snap, result)
+		return snap, result, nil
+	}
+}
+
+func solve(snap *snapshot.Snapshot) *solver.Result {
+	depth := metrics.QueueDepth.WithLabelValues(Name, "")
+	depth.Set(float64(len(snap.Pending)))
+	defer depth.Set(0)
+	return solver.Solve(snap)
+}
+
+func announce(ctx context.Context, decision string, result *solver.Result, took time.Duration) {
+	if len(result.New) == 0 {
+		return
+	}
+	metrics.PlanCost.WithLabelValues().Set(result.Cost())
+	metrics.PlanLowerBound.WithLabelValues().Set(result.LowerBound)
+	pods := lo.FlatMap(result.New, func(node *solver.NewNode, _ int) []*snapshot.Pod { return node.Pods })
+	if len(pods) == 0 {
+		return // a static pool grows for no pod
+	}
+	log.FromContext(ctx).Info("found provisionable pod(s)", "decision-id", decision, "pods", len(pods),
+		"for", snapshot.Workloads(pods, 5), "nodeclaims", len(result.New), "price-per-hour", rounded(result.Cost()),
+		"lower-bound-per-hour", rounded(result.LowerBound), "duration", took)
+}
+
+func rounded(dollars float64) float64 {
+	return math.Round(dollars*1e4) / 1e4
+}

@@ -1,0 +1,64 @@
+package provisioningrequest
+
+import (
+	"context"
+	"slices"
+
+	"github.com/samber/lo"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/request"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+	"github.com/berth-autoscaler/berth/pkg/internal/logging"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// +kubebuilder:rbac:groups=karpenter.sh,resources=nodeclaims,verbs=patch
+
+// rollBack deletes the nodes that were launched for requests which then failed or went, unless something else has
+// come to need them. A node that stays becomes an ordinary one.
+func rollBack(ctx context.Context, cluster *state.Cluster, requests []*request.Request, snap *snapshot.Snapshot, result *solver.Result) error {
+	phases := map[string]request.Phase{}
+	for _, r := range requests {
+		phases[r.Name] = r.Phase(cluster.Clock.Now())
+	}
+	anyIn := func(names []string, wanted ...request.Phase) bool {
+		return slices.ContainsFunc(names, func(name string) bool {
+			phase, exists := phases[name]
+			return exists && slices.Contains(wanted, phase)
+		})
+	}
+	wanted := map[*snapshot.Node]bool{}
+	for _, gain := range result.Existing {
+		wanted[gain.Node] = slices.ContainsFunc(gain.Pods, func(pod *snapshot.Pod) bool {
+			return pod.Gang == nil || anyIn([]string{pod.Gang.Name}, request.Seeking, request.Booked)
+		})
+	}
+
+	undecided := lo.Filter(snap.Nodes, func(node *snapshot.Node, _ int) bool {
+		return node.Claim != nil && !node.Leaving && node.Claim.Annotations[marks.Requests] != ""
+	})
+	return parallel.Each(ctx, undecided, func(node *snapshot.Node) error {
+		claim, names := node.Claim, marks.RequestsOf(node.Claim.Annotations)
+		switch {
+		case anyIn(names, request.Seeking):
+			return nil
+		case anyIn(names, request.Booked, request.Lapsed) || wanted[node] || inUse(node):
+			next := claim.DeepCopy()
+			delete(next.Annotations, marks.Requests)
+			return client.IgnoreNotFound(cluster.Patch(ctx, next, client.MergeFrom(claim)))
+		}
+		log.FromContext(ctx).Info("rolling back nodeclaim", "decision-id", state.DecisionOf(claim),
+			"NodeClaim", logging.Ref(claim), "provisioning-requests", names)
+		return cluster.DeleteClaim(ctx, claim, "request_incomplete")
+	})
+}
+
+func inUse(node *snapshot.Node) bool {
+	return len(node.LocalVolumes)+len(node.BindingClaims)+len(node.Attaching) > 0 ||
+		slices.ContainsFunc(node.Pods, func(pod *snapshot.Pod) bool { return !pod.Daemon })
+}

@@ -1,0 +1,82 @@
+package steering
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// StartsClosed reports whether a claim's node must be cordoned as it registers: to wait for CSI drivers, or because
+// pods are planned for it and for other new nodes, and the scheduler would mix them up.
+func StartsClosed(ctx context.Context, cluster *state.Cluster, claim *v1.NodeClaim, steering bool) (bool, error) {
+	intent, _ := marks.IntentOf(claim.Annotations)
+	if len(intent.Drivers) > 0 || !steering || len(intent.Pods) == 0 {
+		return len(intent.Drivers) > 0, nil
+	}
+	claims, err := cluster.Claims(ctx)
+	if err != nil {
+		return false, err
+	}
+	for _, other := range claims {
+		if other.UID == claim.UID || other.DeletionTimestamp != nil {
+			continue
+		}
+		node, err := cluster.NodeOf(ctx, other)
+		if err != nil {
+			return false, err
+		}
+		if conditions.IsTrue(other, v1.ConditionInitialized) && (node == nil || !marks.Closed(node)) {
+			continue
+		}
+		if planned, _ := marks.IntentOf(other.Annotations); len(planned.Pods) > 0 {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// Cordon closes a node to all but DaemonSet pods. It does not take over a cordon that someone else has set.
+func Cordon(node *corev1.Node, now time.Time) {
+	if !node.Spec.Unschedulable {
+		node.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, marks.Cordoned, now.UTC().Format(time.RFC3339))
+	}
+}
+
+// hold swaps the cordon for a taint that only this node has.
+func hold(node *corev1.Node, claim string, now time.Time) {
+	open(node)
+	node.Spec.Taints = append(node.Spec.Taints,
+		corev1.Taint{Key: marks.HoldTaint, Value: claim, Effect: corev1.TaintEffectNoSchedule, TimeAdded: &metav1.Time{Time: now}})
+}
+
+// open lifts berth's own cordon and hold.
+func open(node *corev1.Node) {
+	if node.Annotations[marks.Cordoned] != "" {
+		delete(node.Annotations, marks.Cordoned)
+		node.Spec.Unschedulable = false
+		removeTaint(node, corev1.TaintNodeUnschedulable)
+	}
+	removeTaint(node, marks.HoldTaint)
+}
+
+func removeTaint(node *corev1.Node, key string) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+}
+
+// closedSince is when a node got its present cordon or hold. A time that cannot be read is long ago.
+func closedSince(node *corev1.Node) time.Time {
+	if taint := marks.HoldOn(node); taint != nil && taint.TimeAdded != nil {
+		return taint.TimeAdded.Time
+	}
+	since, _ := time.Parse(time.RFC3339, node.Annotations[marks.Cordoned])
+	return since
+}

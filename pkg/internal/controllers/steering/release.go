@@ -1,0 +1,72 @@
+package steering
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// Release lifts every cordon and taint that berth alone would know to lift, and returns the names of the nodes that it
+// freed. A node that is being deleted keeps its disrupted taint. The client must read from the API server itself.
+func Release(ctx context.Context, direct client.Client) ([]string, error) {
+	live := state.New(state.Config{Client: direct})
+	nodes, err := state.All[*corev1.Node](ctx, live)
+	if err != nil {
+		return nil, err
+	}
+	claims, err := live.Claims(ctx)
+	if err != nil && !meta.IsNoMatchError(err) {
+		return nil, err
+	}
+	ending := map[string]bool{}
+	for _, claim := range claims {
+		ending[claim.Status.ProviderID] = claim.DeletionTimestamp != nil
+	}
+
+	freed := make([]string, len(nodes))
+	err = parallel.Each(ctx, lo.Range(len(nodes)), func(i int) error {
+		changed, err := release(ctx, direct, nodes[i], ending[nodes[i].Spec.ProviderID])
+		if err != nil {
+			return fmt.Errorf("releasing Node %s: %w", nodes[i].Name, err)
+		}
+		if changed {
+			freed[i] = nodes[i].Name
+		}
+		return nil
+	})
+	return slices.Sorted(slices.Values(lo.Compact(freed))), err
+}
+
+func release(ctx context.Context, direct client.Client, node *corev1.Node, ending bool) (changed bool, err error) {
+	name := node.Name
+	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		if node == nil {
+			node = &corev1.Node{}
+			if err := direct.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
+				return err
+			}
+		}
+		next, err := state.Edit(ctx, direct, node, func(node *corev1.Node) {
+			open(node)
+			removeTaint(node, marks.AvoidTaint)
+			if node.Annotations[marks.Move] != "" && node.DeletionTimestamp == nil && !ending {
+				delete(node.Annotations, marks.Move)
+				removeTaint(node, v1.TaintDisrupted)
+			}
+		})
+		changed, node = next != node, nil
+		return err
+	})
+	return changed, client.IgnoreNotFound(err)
+}

@@ -1,0 +1,22 @@
+package operator
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/observer"
+)
+
+// wireObserver measures only while it leads, so that sums over the replicas are right.
+func (p *process) wireObserver() error {
+	o := &observer.Observer{Cluster: p.Cluster, Detailed: !p.Options.DisableClusterStateObservability}
+	return errors.Join(
+		p.Every("metrics.cluster", observer.Interval, o.Step),
+		p.Manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			return p.onChange(ctx, observer.PodTimer(p.Clock), &corev1.Pod{})
+		})),
+	)
+}

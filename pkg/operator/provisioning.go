@@ -1,0 +1,127 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	"github.com/berth-autoscaler/berth/pkg/apis/provisioningv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/nodeclaim"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/nodepool"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/steering"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+const (
+	// releaseTimeout is well inside a pod's default grace period.
+	releaseTimeout = 10 * time.Second
+	// crdInterval is how often to look for the ProvisioningRequest CRD, which may be installed after berth.
+	crdInterval = 30 * time.Second
+)
+
+func (p *process) wireProvisioning(ctx context.Context) error {
+	batcher := provisioning.NewBatcher(p.Options.BatchIdleDuration, p.Options.BatchMaxDuration, p.Clock)
+	provisioner := provisioning.New(p.Cluster, p.caps())
+	return errors.Join(
+		p.onChange(ctx, batcher.Handler(), state.Kinds()...),
+		p.wireRequests(ctx, batcher),
+		p.lead(provisioning.Name, func(ctx context.Context) {
+			log.FromContext(ctx).Info("became the leader")
+			batcher.Run(ctx, provisioner.Step)
+		}),
+		p.debounced("nodepool.status", 500*time.Millisecond, &nodepool.Reporter{Cluster: p.Cluster},
+			&v1.NodePool{}, &v1.NodeClaim{}, &awsv1.EC2NodeClass{}),
+	)
+}
+
+func (p *process) caps() provisioning.Caps {
+	return provisioning.Caps{Nodes: p.Options.MaxNodes, HourlyCost: p.Options.MaxHourlyCost}
+}
+
+func (p *process) onChange(ctx context.Context, handler toolscache.ResourceEventHandler, kinds ...client.Object) error {
+	for _, kind := range kinds {
+		informer, err := p.Manager.GetCache().GetInformer(ctx, kind)
+		if err != nil {
+			return err
+		}
+		if _, err := informer.AddEventHandler(handler); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wireRequests serves ProvisioningRequests from the start if their CRD is there, so that no plan overlooks a booking.
+func (p *process) wireRequests(ctx context.Context, batcher *provisioning.Batcher) error {
+	served := false
+	serve := func(ctx context.Context) error {
+		if served {
+			return nil
+		}
+		if _, err := p.Cluster.IsObjectNamespaced(&provisioningv1.ProvisioningRequest{}); meta.IsNoMatchError(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err := p.cache(ctx, state.RequestKinds()); err != nil {
+			return err
+		}
+		served = true
+		p.Cluster.ServeRequests()
+		log.FromContext(ctx).Info("serving provisioningrequests")
+		return p.onChange(ctx, batcher.Handler(), state.RequestKinds()...)
+	}
+	if err := serve(ctx); err != nil || served {
+		return err
+	}
+	return p.always("provisioningrequest", crdInterval, serve)
+}
+
+func (p *process) wireClaims() error {
+	lifecycle := &nodeclaim.Lifecycle{
+		Cluster: p.Cluster, Steering: p.Options.Steering,
+		RegistrationTimeout: p.Options.RegistrationTimeout, InitializationTimeout: p.Options.InitializationTimeout,
+	}
+	ofNode := handler.EnqueueRequestsFromMapFunc(lifecycle.ClaimsOfNode)
+	return errors.Join(
+		p.Singleton("nodeclaim.launch", nodeclaim.NewLauncher(p.Cluster), &v1.NodeClaim{}),
+		p.Controller("nodeclaim.lifecycle", &v1.NodeClaim{}).
+			Watches(&corev1.Node{}, ofNode).Watches(&storagev1.CSINode{}, ofNode).Complete(lifecycle),
+		p.builder("nodeclaim.tagging", 2).For(&v1.NodeClaim{}).Complete(&nodeclaim.Tagger{Cluster: p.Cluster}),
+		p.Every("nodeclaim.garbagecollection", nodeclaim.CollectInterval, (&nodeclaim.Collector{Cluster: p.Cluster}).Step),
+	)
+}
+
+// wireSteering takes the process's own context, which ends only on a clean shutdown: a leader that has lost the Lease
+// must write nothing more.
+func (p *process) wireSteering(running context.Context) error {
+	steerer := steering.New(p.Cluster, steering.Settings{
+		Enabled: p.Options.Steering, HoldTimeout: p.Options.HoldTimeout, InitializationTimeout: p.Options.InitializationTimeout,
+	})
+	return errors.Join(
+		p.debounced("steering", 50*time.Millisecond, steerer, &corev1.Node{}, &v1.NodeClaim{}),
+		p.lead("release", func(ctx context.Context) {
+			if <-ctx.Done(); running.Err() == nil {
+				return
+			}
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+			defer cancel()
+			if freed, err := steering.Release(ctx, p.Cluster.Client); err != nil {
+				log.FromContext(ctx).Error(err, "failed releasing nodes; run `berth release` unless berth starts again")
+			} else if len(freed) > 0 {
+				log.FromContext(ctx).Info("released nodes", "nodes", len(freed))
+			}
+		}),
+	)
+}
