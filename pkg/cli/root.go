@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/render"
 )
 
 // Exit statuses other than 0.
@@ -24,10 +26,7 @@ const (
 // Main runs the command that the process's arguments name, and returns its exit status: 0 on success, 2 for a
 // wrong argument or bad input, and 1 for any other failure.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	return execute(ctx, os.Args, os.Stdin, os.Stdout, os.Stderr)
+	return execute(context.Background(), os.Args, os.Stdin, os.Stdout, os.Stderr)
 }
 
 func newRootCommand() *cobra.Command {
@@ -64,7 +63,9 @@ func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintf(stderr, "%s: %v\n", root.DisplayName(), err)
+	for line := range strings.Lines(root.DisplayName() + ": " + err.Error()) {
+		fmt.Fprintln(stderr, render.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  ")))
+	}
 	if !started {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitBadInput
@@ -80,12 +81,24 @@ func noteStart(cmd *cobra.Command, started *bool) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*started = true
+			if cmd.Name() == "run" {
+				defer endGracefully(cmd)()
+			}
 			return run(cmd, args)
 		}
 	}
 	for _, child := range cmd.Commands() {
 		noteStart(child, started)
 	}
+}
+
+// endGracefully turns the first SIGINT or SIGTERM into the end of the command's context. Only the controller has
+// anything to finish: the other commands must stop at once, even while they wait for standard input.
+func endGracefully(cmd *cobra.Command) (stop func()) {
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	cmd.SetContext(ctx)
+	return stop
 }
 
 type inputError struct{ error }

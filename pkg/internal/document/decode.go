@@ -23,7 +23,7 @@ func (d *Document) DecodeStrict(into any) error { return d.decode(into, true) }
 
 func (d *Document) decode(into any, strict bool) error {
 	v := reflect.ValueOf(into).Elem()
-	dec := &decoder{doc: d, root: v.Type(), strict: strict, path: make([]step, 0, 16)}
+	dec := &decoder{doc: d, root: v.Type(), strict: strict, stored: text(d.Node, "metadata", "uid") != "", path: make([]step, 0, 16)}
 	return dec.value(d.Node, v)
 }
 
@@ -31,6 +31,7 @@ type decoder struct {
 	doc       *Document
 	root      reflect.Type
 	strict    bool
+	stored    bool // the object came from an API server
 	path      []step
 	warnings  int
 	listBytes int

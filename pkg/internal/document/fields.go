@@ -17,8 +17,7 @@ import (
 const maxUnknownFields = 20
 
 func (d *decoder) unknownField(key, value *yaml.Node, in reflect.Type) error {
-	vital := d.strict && d.path[0].key.Value == "spec"
-	stored := text(d.doc.Node, "metadata", "uid") != ""
+	vital, stored := d.strict && d.path[0].key.Value == "spec", d.stored
 	if !vital && (stored || value.Anchor != "") { // people keep what they reuse under a key of their own
 		return nil
 	}

@@ -67,7 +67,7 @@ func (j *jsonStream) line() int { return j.lines.advance(j.decoder.InputOffset()
 // object reads what follows an opening brace.
 func (j *jsonStream) object() error {
 	node, size := &yaml.Node{Kind: yaml.MappingNode, Line: j.line()}, 0
-	var streamed bool
+	var sawItems bool
 	for j.decoder.More() {
 		token, err := j.decoder.Token()
 		if err != nil {
@@ -76,8 +76,9 @@ func (j *jsonStream) object() error {
 		key := &yaml.Node{Kind: yaml.ScalarNode, Tag: tagString, Value: fmt.Sprint(token), Line: j.line()}
 		var value *yaml.Node
 		start := j.decoder.InputOffset()
-		if key.Value == "items" && !streamed && j.source.document(node).isList() {
-			streamed = true
+		firstItems := key.Value == "items" && !sawItems
+		sawItems = sawItems || firstItems
+		if firstItems && j.source.document(node).isList() {
 			value, err = &yaml.Node{Kind: yaml.SequenceNode}, j.list(j.source.document(node))
 		} else if value, err = j.value(); err == nil {
 			size += len(key.Value) + int(j.decoder.InputOffset()-start)

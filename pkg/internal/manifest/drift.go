@@ -2,6 +2,8 @@ package manifest
 
 import (
 	"cmp"
+	"reflect"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +39,8 @@ func driftOf(claim *v1.NodeClaim, pool, class *entry) (reason, message string) {
 			return revision.NodePoolDrifted, "the template of NodePool " + old.Name + " changes"
 		}
 		for _, r := range current.Spec.Template.Spec.Requirements {
-			if !requirements.Matches([]v1.Requirement{r}, claim.Labels) {
+			known := slices.ContainsFunc(old.Spec.Template.Spec.Requirements, func(was v1.Requirement) bool { return reflect.DeepEqual(was, r) })
+			if !known && !requirements.Matches([]v1.Requirement{r}, claim.Labels) {
 				return revision.RequirementsDrifted, "NodePool " + old.Name + " no longer allows its " + r.Key
 			}
 		}

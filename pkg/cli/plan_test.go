@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/samber/lo"
+
+	"github.com/berth-autoscaler/berth/pkg/plan"
+)
+
+const smallCluster = "-f testdata/small.yaml --catalog testdata/catalog.json"
+
+func TestPlanFormats(t *testing.T) {
+	for _, format := range []string{"table", "json", "yaml"} {
+		checkGolden(t, "small."+format+".golden", mustBerth(t, "", "plan -o "+format+" "+smallCluster))
+	}
+	if page := mustBerth(t, "", "plan -o html "+smallCluster); !strings.Contains(page, "shop/web x2") {
+		t.Errorf("got %s", page)
+	}
+}
+
+func TestEmptyPlanHasEmptyLists(t *testing.T) {
+	if got := mustBerth(t, "{apiVersion: v1, kind: List, items: []}", "plan -f - -o json"); strings.Contains(got, "null") {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestEveryExamplePlans(t *testing.T) {
+	examples := lo.Must(filepath.Glob("../../examples/*.yaml"))
+	p := planOf(t, "", "-f "+strings.Join(examples, " "))
+	unplaced := lo.Map(p.Unplaced, func(u plan.Unplaced, _ int) string { return u.Pod })
+	if len(p.Nodes) == 0 || !lo.Contains(unplaced, "shop/restore") || lo.Contains(unplaced, "shop/db-0") {
+		t.Errorf("got %d nodes, and unplaced %v", len(p.Nodes), unplaced)
+	}
+}
+
+func TestWhatChangesThePlan(t *testing.T) {
+	const (
+		class   = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default}, "
+		overlay = `{apiVersion: karpenter.sh/v1alpha1, kind: NodeOverlay, metadata: {name: o},
+			spec: {price: "0.01", requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [large]}]}}`
+		broken = `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: broken}, spec: {weight: 9, template: {spec: {
+			nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}, taints: [{key: "a b", effect: PreferNoSchedule}]}}}}`
+	)
+	for name, tc := range map[string]struct{ more, flags, types, warning string }{
+		"a class's kubelet":           {more: class + "spec: {kubelet: {maxPods: 1}}}", types: "small small"},
+		"a class's subnets":           {more: class + "status: {subnets: [{id: s, zone: elsewhere}]}}", types: ""},
+		"an overlay":                  {more: overlay, flags: "--feature-gates NodeOverlay=true", types: "large"},
+		"not one whose gate is off":   {more: overlay, types: "small", warning: "NodeOverlay=true"},
+		"nor a pool that cannot work": {more: broken, types: "small", warning: "NodePool broken launches nothing"},
+	} {
+		p := planOf(t, tc.more, smallCluster+" -f - "+tc.flags)
+		types := strings.Join(lo.Map(p.Nodes, func(n plan.Node, _ int) string { return n.InstanceType }), " ")
+		if types != tc.types || !strings.Contains(strings.Join(p.Warnings, "\n"), tc.warning) {
+			t.Errorf("%s: got %q and %q", name, types, p.Warnings)
+		}
+	}
+}
+
+func TestOldKindsPlanAsTheirConversionDoes(t *testing.T) {
+	const pods = `--- {apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {parallelism: 70,
+		template: {spec: {containers: [{name: a, resources: {requests: {cpu: 10m}}}]}}}}`
+	old := string(lo.Must(os.ReadFile("../../examples/provisioner.yaml"))) + pods
+	direct, converted := planOf(t, old, "-f -"), planOf(t, mustBerth(t, old, "convert -f -"), "-f -")
+	direct.Warnings, converted.Warnings = nil, nil
+	if diff := cmp.Diff(direct, converted); diff != "" || len(direct.Nodes) != 3 { // the kubelet allows 30 pods
+		t.Errorf("%d nodes (-direct +converted):\n%s", len(direct.Nodes), diff)
+	}
+}
+
+func TestConvertPassesOtherObjectsThrough(t *testing.T) {
+	const pod = `apiVersion: v1
+kind: Pod
+metadata:
+  name: a # stays
+  labels: &labels {app: a}
+  annotations:
+    karpenter.sh/do-not-evict: "true"
+spec:
+  nodeSelector:
+    <<: *labels
+    karpenter.sh/provisioner-name: batch
+`
+	o := berth(t, pod, "convert -f ../../examples/provisioner.yaml -f -")
+	checkGolden(t, "convert.golden", o.stdout+"---\n"+o.stderr)
+}
