@@ -7,6 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/smithy-go/middleware"
 	"github.com/samber/lo"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -18,6 +19,8 @@ import (
 type Result struct {
 	Instances []Instance
 	Failures  []Failure
+	// Attempts is how often the SDK sent the call. It is set even beside an error.
+	Attempts int
 }
 
 // Instance is one that was launched.
@@ -39,11 +42,11 @@ func (f Failure) Error() string { return f.Code + ": " + f.Message }
 
 // Send makes the call. The error is the SDK's own.
 func (o Order) Send(ctx context.Context, client *ec2.Client, token string, count int) (Result, error) {
-	out, err := client.CreateFleet(ctx, o.Input(token, count))
-	if err != nil {
-		return Result{}, err
-	}
 	var result Result
+	out, err := client.CreateFleet(ctx, o.Input(token, count), countAttempts(&result.Attempts))
+	if err != nil {
+		return result, err
+	}
 	for _, group := range out.Instances {
 		override := o.overrideOf(group.LaunchTemplateAndOverrides)
 		override.InstanceType = cmp.Or(string(group.InstanceType), override.InstanceType)
@@ -58,6 +61,17 @@ func (o Order) Send(ctx context.Context, client *ec2.Client, token string, count
 		})
 	}
 	return result, nil
+}
+
+func countAttempts(attempts *int) func(*ec2.Options) {
+	return ec2.WithAPIOptions(func(stack *middleware.Stack) error {
+		return stack.Finalize.Add(middleware.FinalizeMiddlewareFunc("berth.attempts", func(
+			ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler,
+		) (middleware.FinalizeOutput, middleware.Metadata, error) {
+			*attempts++
+			return next.HandleFinalize(ctx, in)
+		}), middleware.After)
+	})
 }
 
 // overrideOf completes what a reply echoes: an order has one subnet in each zone, so either tells the other.

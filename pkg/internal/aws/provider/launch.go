@@ -71,6 +71,9 @@ func (p *Provider) Launch(ctx context.Context, class *awsv1.EC2NodeClass, reques
 // settle finds out for certain what the request launched. EC2 answers a repeated token with its first result, but does
 // not say for how long, so a request that may have been sent before is first looked for by its tag.
 func (l *launch) settle(ctx context.Context) (fleet.Result, error) {
+	if refusal, found := l.refused.Peek(l.Token); found {
+		return refusal, nil
+	}
 	_, unsent := l.unsent.Peek(l.Token)
 	l.unsent.Forget(l.Token)
 	if !unsent {
@@ -90,19 +93,24 @@ func (l *launch) settle(ctx context.Context) (fleet.Result, error) {
 		return result, nil
 	case !awsapi.Refused(err):
 		return fleet.Result{}, awsapi.Wrap(err)
-	case !unsent && l.mayHaveLaunched(err):
+	case (!unsent || result.Attempts > 1) && l.mayHaveLaunched(err):
 		// Not wrapped: to the caller this is an unknown result, not a fault of configuration.
 		return fleet.Result{}, fmt.Errorf("EC2 refused a repeat of the request, which may have launched earlier: %s", awsapi.Wrap(err).Error())
 	}
 	code, message := awsapi.CodeAndMessage(err)
-	return fleet.Result{Failures: []fleet.Failure{{Code: code, Message: message}}}, nil
+	result.Failures = []fleet.Failure{{Code: code, Message: message}}
+	l.refused.Put(l.Token, result)
+	return result, nil
 }
 
 // mayHaveLaunched doubts the refusal of a repeat: a template or a permission may have gone since the first sending.
 func (l *launch) mayHaveLaunched(refusal error) bool {
 	doubt := refusalDoubt
-	if awsapi.Code(refusal) == "IdempotentParameterMismatch" { // proof that the token was used
+	switch code, message := awsapi.CodeAndMessage(refusal); {
+	case code == "IdempotentParameterMismatch": // proof that the token was used
 		doubt = listingLag
+	case awsapi.ClassOf(code, message) == awsapi.Capacity: // EC2 looks for capacity only for a token that is new to it
+		doubt = 0
 	}
 	return len(l.earlier) > 0 || l.clock.Since(l.order.Prepared) < doubt
 }

@@ -309,3 +309,27 @@ func TestAnOpenClaimFitsOneFleetAndKeepsItsMinValues(t *testing.T) {
 		t.Error(err, outcome.Failed)
 	}
 }
+
+func TestARefusalStaysARefusal(t *testing.T) {
+	a := awstest.New(t, awssim.Config{})
+	class := a.ReadyClass("")
+	requests, _ := a.Provider.Prepare(t.Context(), class, several(2, onDemand, "m5.large"))
+	for _, policy := range []awssim.Policy{awssim.ReadOnlyPolicy, awssim.StockPolicy} {
+		a.SetPolicy(policy)
+		expect(t, lo.Must(a.Provider.Launch(t.Context(), class, requests[0])).Failed["c0"], cloud.ErrConfiguration, "UnauthorizedOperation")
+	}
+}
+
+func TestARefusalOfTheSDKsOwnRetryIsNotBelieved(t *testing.T) {
+	a := awstest.New(t, awssim.Config{})
+	class := a.ReadyClass("")
+	requests, _ := a.Provider.Prepare(t.Context(), class, several(2, onDemand, "m5.large"))
+	a.Inject(awssim.Fault{Action: "CreateFleet", Times: 1, LoseReply: true})
+	a.Inject(awssim.Fault{Action: "CreateFleet", Code: "UnauthorizedOperation"})
+	if outcome, err := a.Provider.Launch(t.Context(), class, requests[0]); err == nil || len(a.Instances()) != 2 {
+		t.Fatalf("with %d instances running, the answer is %+v", len(a.Instances()), outcome)
+	}
+	if outcome := lo.Must(a.Provider.Launch(t.Context(), class, requests[0])); len(outcome.Launched) != 2 {
+		t.Errorf("the repeat gave %+v", outcome)
+	}
+}

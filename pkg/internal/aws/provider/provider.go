@@ -18,6 +18,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/cloud"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/awsapi"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/cluster"
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/fleet"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/image"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/instance"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/instancetype"
@@ -69,6 +70,9 @@ type Provider struct {
 
 	// unsent holds the tokens that this process made and has not sent: only those are sure to have launched nothing.
 	unsent *awsapi.Cache[struct{}]
+	// refused holds the certain refusals of whole requests. EC2 does not remember those, and might accept a repeat
+	// after some of the members have moved on.
+	refused *awsapi.Cache[fleet.Result]
 	// profileRefused is when EC2 first said that it does not know a profile, by name.
 	profileRefused *awsapi.Cache[time.Time]
 	// dryRuns holds the classes, by content, whose dry runs passed lately.
@@ -115,6 +119,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 		instances:      instance.NewClient(clients.EC2, clock, name),
 		outages:        outage.NewLog(clock),
 		unsent:         awsapi.NewCache[struct{}](clock, time.Minute),
+		refused:        awsapi.NewCache[fleet.Result](clock, 10*time.Minute),
 		profileRefused: awsapi.NewCache[time.Time](clock, time.Hour),
 		dryRuns:        awsapi.NewCache[struct{}](clock, 30*time.Minute),
 		catalogs:       map[string]*classCatalog{},
