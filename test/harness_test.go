@@ -46,7 +46,7 @@ type sandbox struct {
 	// berth is the controller started last.
 	berth   *sandboxtest.Controller
 	crashes chan error
-	// patience is how long eventually waits. It is generous, as the machine may be busy.
+	// patience is how long eventually waits.
 	patience time.Duration
 }
 
@@ -67,7 +67,7 @@ func start(t *testing.T, o options) *sandbox {
 	stack, err := sandboxtest.Start(t.Context(), sandboxtest.Options{Dir: dir, ControlPlane: o.ControlPlane, AWS: o.AWS, Nodes: o.Nodes})
 	must(t, err)
 	t.Cleanup(stack.Stop)
-	s := &sandbox{Stack: stack, t: t, options: o, kube: newClient(t, stack.ControlPlane.Config), crashes: make(chan error, 1), patience: 3 * time.Minute}
+	s := &sandbox{Stack: stack, t: t, options: o, kube: newClient(t, stack.ControlPlane.Config), crashes: make(chan error, 1), patience: *patience}
 	t.Cleanup(s.finish)
 	if !o.NoBerth {
 		must(t, s.AwaitNodeClass(t.Context(), s.startBerth()))

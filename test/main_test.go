@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -17,6 +18,9 @@ import (
 	_ "github.com/berth-autoscaler/berth/pkg/cli"
 	_ "github.com/berth-autoscaler/berth/pkg/sandbox"
 )
+
+// patience is generous by default, as the machine may be busy.
+var patience = flag.Duration("patience", 3*time.Minute, "how long a test waits for a condition")
 
 // binDir holds the programs under test, built once for all tests.
 var binDir string
