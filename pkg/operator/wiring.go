@@ -16,6 +16,7 @@ func (p *process) wire(ctx context.Context) error {
 		p.wireProvisioning(ctx),
 		p.wireClaims(),
 		p.wireSteering(ctx),
+		p.wireDisruption(),
 		p.wireObserver(),
 	)
 }

@@ -1,0 +1,125 @@
+package disruption
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/termination"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/events"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// refusalPause lets other pods go first after an eviction was refused.
+const refusalPause = 5 * time.Second
+
+// evictNext evicts one batch, with the nodes that are not meant for it tainted to be avoided.
+func (c *Controller) evictNext(ctx context.Context, snap *snapshot.Snapshot, steps []disruption.Step) error {
+	maps.DeleteFunc(c.refused, func(_ string, at time.Time) bool { return snap.Now.Sub(at) >= refusalPause })
+	next := disruption.NextBatch(snap, steps, c.outlook, c.config.Steering, sets.KeySet(c.refused))
+	if err := c.prepare(ctx, snap, next); err != nil {
+		return err
+	}
+	if len(next.Evictions) == 0 {
+		return nil
+	}
+	before := runningByOwner(snap.Pods, nil)
+	c.batch = &batch{
+		began: snap.Now, evicted: sets.New[types.UID](), running: map[types.UID]int{},
+		destination: next.Evictions[0].To.Name, volumes: sets.New[string](),
+	}
+	for n := range next.Close {
+		c.batch.closed = append(c.batch.closed, n.Object)
+	}
+	draining := sets.New[*snapshot.Node]()
+	for _, e := range next.Evictions {
+		if !draining.Has(e.Pod.Node) {
+			if err := c.beginDrain(ctx, e.Pod.Node); err != nil {
+				return err
+			}
+			draining.Insert(e.Pod.Node)
+		}
+		switch err := termination.Evict(ctx, c.cluster, e.Pod.Object, e.Move.Reason); {
+		case errors.Is(err, termination.ErrRefused):
+			c.refused[e.Pod.Name] = snap.Now
+			c.cluster.Events.Publish(events.Event{Object: e.Pod.Node.Object, Reason: "DisruptionBlocked", Message: err.Error(), Key: "refused"})
+		case err != nil:
+			return err
+		default:
+			c.batch.add(e, before, c.cluster.Clock.Now())
+			c.progress[e.Move.ID] = snap.Now
+			c.noteReceiving(e.To, snap.Now)
+		}
+	}
+	return nil
+}
+
+// noteReceiving keeps a node a target although the pod that berth sends it restarts its consolidateAfter.
+func (c *Controller) noteReceiving(n *snapshot.Node, now time.Time) {
+	if n.Pool != nil {
+		window, _ := n.Pool.Object.Spec.Disruption.ConsolidateAfter.Get()
+		c.receiving[n.Name] = now.Add(window + returnLimit + longestStop)
+	}
+}
+
+// beginDrain takes a node out of its load balancers, and records that its move has begun to evict.
+func (c *Controller) beginDrain(ctx context.Context, n *snapshot.Node) error {
+	if err := editLatest(ctx, c.cluster, n.Object, state.Edit, eviction.LeaveLoadBalancers); err != nil {
+		return err
+	}
+	return editLatest(ctx, c.cluster, n.Claim, state.Edit, func(claim *v1.NodeClaim) {
+		if record, recorded := marks.RemovalOf(claim.Annotations); recorded {
+			record.Draining = true
+			claim.Annotations[marks.Move] = record.Encode()
+		}
+	})
+}
+
+// prepare gives the nodes the taints that a batch needs, and takes off those that the last one left.
+func (c *Controller) prepare(ctx context.Context, snap *snapshot.Snapshot, next disruption.Batch) error {
+	effects := map[*corev1.Node]corev1.TaintEffect{}
+	for _, n := range snap.Nodes {
+		var effect corev1.TaintEffect
+		if next.Close.Has(n) {
+			effect = corev1.TaintEffectNoSchedule
+		} else if next.Avoid.Has(n) {
+			effect = corev1.TaintEffectPreferNoSchedule
+		}
+		if staying(n) && n.Object != nil && avoidEffect(n.Object) != effect {
+			effects[n.Object] = effect
+		}
+	}
+	return c.setAvoidTaints(ctx, effects)
+}
+
+func avoidEffect(node *corev1.Node) corev1.TaintEffect {
+	taint, _ := lo.Find(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == marks.AvoidTaint })
+	return taint.Effect
+}
+
+// setAvoidTaints takes the taint off the nodes whose effect is empty.
+func (c *Controller) setAvoidTaints(ctx context.Context, effects map[*corev1.Node]corev1.TaintEffect) error {
+	nodes := slices.SortedFunc(maps.Keys(effects), func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	return parallel.Each(ctx, nodes, func(seen *corev1.Node) error {
+		return editLatest(ctx, c.cluster, seen, state.Edit, func(node *corev1.Node) {
+			eviction.RemoveTaint(node, marks.AvoidTaint)
+			if effect := effects[seen]; effect != "" {
+				eviction.AddTaint(node, corev1.Taint{Key: marks.AvoidTaint, Effect: effect})
+			}
+		})
+	})
+}

@@ -1,0 +1,134 @@
+package disruption
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/events"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// ConditionOverdue is True on a claim that is due to go and stays for its local volumes. Its reason is why it is due.
+const ConditionOverdue = "Overdue"
+
+const verdictRepeat = 15 * time.Minute
+
+// eventOf gives the event for each verdict that is not announced as Unconsolidatable. Passing states have none.
+var eventOf = map[string]string{
+	disruption.KeptPaused:           "DisruptionBlocked",
+	disruption.KeptLocalVolume:      "DisruptionBlocked",
+	disruption.KeptDoNotDisrupt:     "DisruptionBlocked",
+	disruption.KeptPodBudget:        "DisruptionBlocked",
+	disruption.KeptBudget:           "DisruptionBlocked",
+	disruption.KeptRepairBlocked:    "NodeRepairBlocked",
+	disruption.KeptStarting:         "",
+	disruption.KeptPodsPlanned:      "",
+	disruption.KeptClaimBinding:     "",
+	disruption.KeptVolumeAttaching:  "",
+	disruption.KeptConsolidateAfter: "",
+	disruption.KeptBackoff:          "",
+	disruption.KeptLater:            "",
+}
+
+// report says in events, conditions and metrics why nodes stay.
+func (c *Controller) report(ctx context.Context, snap *snapshot.Snapshot, round *disruption.Round) error {
+	overdue := lo.KeyBy(round.Overdue, func(due disruption.Due) *snapshot.Node { return due.Node })
+	var errs []error
+	for _, n := range snap.Nodes {
+		verdict, kept := round.Kept[n.Name]
+		if !kept || n.Claim == nil {
+			continue
+		}
+		c.announce(n, verdict)
+		due, late := overdue[n]
+		if late || conditions.Get(n.Claim, ConditionOverdue) != nil {
+			errs = append(errs, editLatest(ctx, c.cluster, n.Claim, state.EditStatus, func(claim *v1.NodeClaim) {
+				if late {
+					conditions.Set(claim, snap.Now, ConditionOverdue, metav1.ConditionTrue, string(due.Reason), due.Message)
+				} else {
+					conditions.Remove(claim, ConditionOverdue)
+				}
+			}))
+		}
+	}
+	measure(snap, round)
+	return errors.Join(errs...)
+}
+
+func (c *Controller) announce(n *snapshot.Node, verdict disruption.Verdict) {
+	for _, pod := range n.Pods {
+		if eviction.InvalidProtection(pod.Object) {
+			c.cluster.Events.Publish(events.Event{
+				Object: pod.Object, Warning: true, Reason: "InvalidDoNotDisruptAnnotation", Repeat: verdictRepeat,
+				Message: fmt.Sprintf("%s is ignored: it must be \"true\" or a duration such as 30m", v1.AnnotationDoNotDisrupt),
+			})
+		}
+	}
+	event := events.Event{
+		Reason: lo.ValueOr(eventOf, verdict.Reason, "Unconsolidatable"), Message: verdict.Message, Key: verdict.Reason,
+		Warning: verdict.Reason == disruption.KeptRepairBlocked, Repeat: verdictRepeat,
+	}
+	if event.Reason == "" {
+		return
+	}
+	c.publish(n, event)
+	if verdict.Reason == disruption.KeptBudget {
+		event.Object = n.Pool.Object
+		c.cluster.Events.Publish(event)
+	}
+}
+
+// say publishes an event on a node and on its claim.
+func (c *Controller) say(n *snapshot.Node, reason, message string) {
+	c.publish(n, events.Event{Reason: reason, Message: message})
+}
+
+func (c *Controller) publish(n *snapshot.Node, event events.Event) {
+	event.Object = n.Claim
+	c.cluster.Events.Publish(event)
+	if n.Object != nil {
+		event.Object = n.Object
+		c.cluster.Events.Publish(event)
+	}
+}
+
+func measure(snap *snapshot.Snapshot, round *disruption.Round) {
+	eligible, allowed, consuming, kept, overdue := metrics.Rows{}, metrics.Rows{}, metrics.Rows{}, metrics.Rows{}, metrics.Rows{}
+	budgets := disruption.NewBudgets(snap)
+	for _, reason := range disruption.BudgetReasons {
+		eligible.Add(float64(round.Eligible[reason]), strings.ToLower(string(reason)))
+		for _, pool := range snap.Pools {
+			allowed.Add(float64(budgets.Allowed(pool, reason)), pool.Name, string(reason))
+			consuming.Add(float64(budgets.Consuming(pool)), pool.Name, string(reason))
+		}
+	}
+	for name, verdict := range round.Kept {
+		kept.Add(1, snap.Node(name).Labels[v1.LabelNodePool], verdict.Reason)
+	}
+	for _, due := range round.Overdue {
+		overdue.Add(1, due.Node.Labels[v1.LabelNodePool], string(due.Reason))
+	}
+	metrics.EligibleNodes.Replace(eligible)
+	metrics.AllowedDisruptions.Replace(allowed)
+	metrics.ConsumingBudgets.Replace(consuming)
+	metrics.NodesKept.Replace(kept)
+	metrics.NodesOverdue.Replace(overdue)
+	metrics.AdoptedSaving.WithLabelValues().Set(round.AdoptedSaving)
+	var paused float64
+	if disruption.Paused(snap) {
+		paused = 1
+	}
+	metrics.DisruptionPaused.WithLabelValues().Set(paused)
+}
