@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 	"github.com/berth-autoscaler/berth/pkg/internal/render"
@@ -44,8 +45,8 @@ var planFormats = map[string]func(*render.View, io.Writer) error{
 
 type planCommand struct {
 	*inputFlags
-	live   bool
-	output string
+	live, consolidate bool
+	output            string
 }
 
 func newPlanCommand() *cobra.Command {
@@ -62,6 +63,7 @@ It needs no AWS account. It exits with 0 when it has made a plan, even one with 
 	p := &planCommand{inputFlags: newInputFlags(cmd)}
 	cmd.RunE = p.run
 	cmd.Flags().BoolVar(&p.live, "live", false, "Read the cluster, and plan as if any files had been applied to it")
+	cmd.Flags().BoolVar(&p.consolidate, "consolidate", false, "Also show the nodes that one round of disruption would remove or replace")
 	cmd.Flags().StringVarP(&p.output, "output", "o", "table", "The format: table, json, yaml or html")
 	lo.Must0(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(slices.Sorted(maps.Keys(planFormats)), cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
@@ -90,7 +92,13 @@ func (p *planCommand) run(cmd *cobra.Command, args []string) error {
 
 func (p *planCommand) solve(in *input) plan.Plan {
 	start := time.Now()
-	result := solver.Solve(snapshot.Build(in.Input)).Plan()
+	var result plan.Plan
+	in.ForMoves = p.consolidate
+	if snap := snapshot.Build(in.Input); p.consolidate {
+		result = disruption.Decide(snap, p.options.DisruptionOptions(), disruption.Memory{}).Plan()
+	} else {
+		result = solver.Solve(snap).Plan()
+	}
 	result.SolveSeconds = time.Since(start).Seconds()
 	result.Drifted, result.EstimatedPrices = in.drifted, in.estimatedPrices
 	result.Warnings = slices.Concat(in.warnings, result.Warnings)

@@ -61,6 +61,19 @@ func TestWhatChangesThePlan(t *testing.T) {
 	}
 }
 
+func TestConsolidateReplacesAnOversizedNode(t *testing.T) {
+	const cluster = `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: p},
+  spec: {template: {spec: {nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}}}}}
+--- {apiVersion: v1, kind: Node, metadata: {name: big, labels: {karpenter.sh/nodepool: p, karpenter.sh/initialized: "true",
+  karpenter.sh/capacity-type: on-demand, node.kubernetes.io/instance-type: large, topology.kubernetes.io/zone: a}},
+  status: {capacity: {cpu: 8, memory: 16Gi, pods: 50}, conditions: [{type: Ready, status: "True"}]}}
+--- {apiVersion: v1, kind: Pod, metadata: {name: web-1-x, ownerReferences: [{kind: ReplicaSet, name: web-1, controller: true}]},
+  spec: {nodeName: big, containers: [{name: a, resources: {requests: {cpu: 1}}}]}}`
+	const command = "plan -f - --catalog testdata/catalog.json"
+	checkGolden(t, "consolidate.golden", mustBerth(t, cluster, command)+"\n"+mustBerth(t, cluster, command+" --consolidate")+"\n"+
+		mustBerth(t, cluster, command+" --consolidate --min-saving 0.9"))
+}
+
 func TestOldKindsPlanAsTheirConversionDoes(t *testing.T) {
 	const pods = `--- {apiVersion: batch/v1, kind: Job, metadata: {name: j}, spec: {parallelism: 70,
 		template: {spec: {containers: [{name: a, resources: {requests: {cpu: 10m}}}]}}}}`

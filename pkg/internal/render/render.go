@@ -112,12 +112,18 @@ func (v *View) change() float64 {
 // tally sums the plan up in a sentence.
 func (v *View) tally() string {
 	pods := v.placed() + len(v.Unplaced)
-	if len(v.Nodes)+len(v.Removed)+pods == 0 {
+	if len(v.Nodes)+len(v.Removed)+len(v.Drifted)+pods == 0 {
+		if len(v.Kept) > 0 {
+			return "Nothing to do: no pod is waiting for a node, and no node can go."
+		}
 		return "Nothing to do: no pod is waiting for a node."
 	}
 	parts := []string{count(len(v.Nodes), "node") + " to launch"}
 	if len(v.Removed) > 0 {
 		parts = append(parts, number(len(v.Removed))+" to remove")
+	}
+	if len(v.Drifted) > 0 {
+		parts = append(parts, number(len(v.Drifted))+" to drift")
 	}
 	if pods > 0 {
 		parts = append(parts, fmt.Sprintf("%s of %s placed", number(v.placed()), count(pods, "pod")))
