@@ -42,6 +42,8 @@ func newRootCommand() *cobra.Command {
 		newSnapshotCommand(),
 		newReleaseCommand(),
 		newRunCommand(),
+		newCatalogCommand(),
+		newDoctorCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/instancetype"
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/provider"
 )
 
 // AWS are the settings of the cloud provider. Region and credentials come from the AWS SDK's own variables.
@@ -52,4 +55,14 @@ func (a *AWS) Validate() error {
 		must(a.AMIRefreshInterval >= time.Minute, "ami-refresh-interval", "at least 1m"),
 		must(a.SubnetRefreshInterval >= time.Minute, "subnet-refresh-interval", "at least 1m"),
 	)
+}
+
+// ProviderOptions returns the settings as the provider takes them.
+func (a *AWS) ProviderOptions() provider.Options {
+	return provider.Options{
+		ClusterName: a.ClusterName, ClusterEndpoint: a.ClusterEndpoint, ClusterCABundle: a.ClusterCABundle,
+		InterruptionQueue: a.InterruptionQueue, IsolatedVPC: a.IsolatedVPC, EKSControlPlane: a.EKSControlPlane,
+		DisableDryRun: a.DisableDryRun, AMIRefresh: a.AMIRefreshInterval, SubnetRefresh: a.SubnetRefreshInterval,
+		Sizing: instancetype.Settings{VMMemoryOverhead: a.VMMemoryOverheadPercent, ReservedENIs: a.ReservedENIs},
+	}
 }

@@ -5,7 +5,6 @@ package provider
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -84,11 +83,8 @@ type Provider struct {
 
 var _ cloud.Provider = (*Provider)(nil)
 
-// New calls no AWS service.
+// New calls no AWS service. A provider without a cluster's name is good only for RegionCatalog.
 func New(ctx context.Context, options Options) (*Provider, error) {
-	if options.ClusterName == "" {
-		return nil, errors.New("the cluster's name is not set")
-	}
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}

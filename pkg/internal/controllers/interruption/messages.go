@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/queue"
@@ -28,7 +29,15 @@ var eventByKind = map[queue.Kind]events.Event{
 	queue.InstanceTerminated:     {Warning: true, Reason: "InstanceTerminating", Message: "the instance is terminating"},
 }
 
-// Poll waits for messages and handles them. Call it again at once. A message whose handling fails comes again, until
+// Reconcile polls without end, and leaves it to its controller to back off after an error.
+func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
+	if err := c.Poll(ctx); err != nil && ctx.Err() == nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: 10 * time.Millisecond}, nil
+}
+
+// Poll waits for messages and handles them. A message whose handling fails comes again, until
 // the queue lets it expire.
 func (c *Controller) Poll(ctx context.Context) error {
 	messages, err := c.queue.Receive(ctx)
