@@ -35,7 +35,7 @@ func (p *process) wireProvisioning(ctx context.Context) error {
 	provisioner := provisioning.New(p.Cluster, p.caps())
 	return errors.Join(
 		p.onChange(ctx, batcher.Handler(), state.Kinds()...),
-		p.wireRequests(ctx, batcher),
+		p.wireRequests(ctx, func(ctx context.Context) error { return p.onChange(ctx, batcher.Handler(), state.RequestKinds()...) }),
 		p.lead(provisioning.Name, func(ctx context.Context) {
 			log.FromContext(ctx).Info("became the leader")
 			batcher.Run(ctx, provisioner.Step)
@@ -63,7 +63,7 @@ func (p *process) onChange(ctx context.Context, handler toolscache.ResourceEvent
 }
 
 // wireRequests serves ProvisioningRequests from the start if their CRD is there, so that no plan overlooks a booking.
-func (p *process) wireRequests(ctx context.Context, batcher *provisioning.Batcher) error {
+func (p *process) wireRequests(ctx context.Context, then func(context.Context) error) error {
 	served := false
 	serve := func(ctx context.Context) error {
 		if served {
@@ -80,7 +80,7 @@ func (p *process) wireRequests(ctx context.Context, batcher *provisioning.Batche
 		served = true
 		p.Cluster.ServeRequests()
 		log.FromContext(ctx).Info("serving provisioningrequests")
-		return p.onChange(ctx, batcher.Handler(), state.RequestKinds()...)
+		return then(ctx)
 	}
 	if err := serve(ctx); err != nil || served {
 		return err

@@ -3,6 +3,7 @@ package logging
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/go-logr/logr"
 	"github.com/go-logr/zapr"
@@ -60,4 +61,9 @@ func Ref(object klog.KMetadata) klog.ObjectRef {
 // Named is the Ref of a cluster-scoped object of which only the name is at hand.
 func Named(name string) klog.ObjectRef {
 	return klog.KRef("", name)
+}
+
+// Dollars rounds an amount to the four places that EC2's prices have.
+func Dollars(amount float64) float64 {
+	return math.Round(amount*1e4) / 1e4
 }

@@ -4,7 +4,6 @@ package provisioning
 import (
 	"context"
 	"errors"
-	"math"
 	"time"
 
 	"github.com/samber/lo"
@@ -14,6 +13,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioningrequest"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+	"github.com/berth-autoscaler/berth/pkg/internal/logging"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
@@ -105,10 +105,6 @@ func announce(ctx context.Context, decision string, result *solver.Result, took 
 		return // a static pool grows for no pod
 	}
 	log.FromContext(ctx).Info("found provisionable pod(s)", "decision-id", decision, "pods", len(pods),
-		"for", snapshot.Workloads(pods, 5), "nodeclaims", len(result.New), "price-per-hour", rounded(result.Cost()),
-		"lower-bound-per-hour", rounded(result.LowerBound), "duration", took)
-}
-
-func rounded(dollars float64) float64 {
-	return math.Round(dollars*1e4) / 1e4
+		"for", snapshot.Workloads(pods, 5), "nodeclaims", len(result.New), "price-per-hour", logging.Dollars(result.Cost()),
+		"lower-bound-per-hour", logging.Dollars(result.LowerBound), "duration", took)
 }

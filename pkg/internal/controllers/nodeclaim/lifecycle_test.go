@@ -1,0 +1,150 @@
+package nodeclaim_test
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest" //nolint:staticcheck // the tests read as scenarios
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+)
+
+func expectWaitingFor(t *testing.T, w *World, claim *v1.NodeClaim, reason string) {
+	t.Helper()
+	w.Follow()
+	w.Refresh(claim)
+	if got := conditions.Get(claim, v1.ConditionInitialized).Reason; got != reason {
+		t.Fatalf("Initialized has reason %s, want %s", got, reason)
+	}
+}
+
+func TestNodeInheritsItsClaimAndIsInitializedWhenNothingLacks(t *testing.T) {
+	w := New(t)
+	pool := Pool("gpu", "g4dn.xlarge")
+	pool.Spec.Template.Metadata = v1.TemplateMetadata{Labels: map[string]string{"team": "ml"}, Annotations: map[string]string{"owner": "ml"}}
+	pool.Spec.Template.Spec.StartupTaints = []corev1.Taint{{Key: "cni", Effect: corev1.TaintEffectNoSchedule}}
+	w.Create(pool)
+	w.Pending(Pods("train", 1, "1", w.Volume("ebs.csi.aws.com"), func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{awsv1.ResourceNVIDIAGPU: resource.MustParse("1")}
+	}))
+	claim := w.Provision()[0]
+	node := w.Join(claim, func(node *corev1.Node) {
+		node.Status.Conditions[0].Status = corev1.ConditionFalse
+		delete(node.Status.Allocatable, awsv1.ResourceNVIDIAGPU)
+	})
+
+	expectWaitingFor(t, w, claim, "NodeNotReady")
+	w.Refresh(node)
+	if node.Labels["team"] != "ml" || node.Labels[v1.LabelRegistered] != "true" || node.Annotations["owner"] != "ml" ||
+		node.Annotations[marks.Plan] != "" || len(node.Spec.Taints) != 1 || node.Spec.Taints[0].Key != "cni" || !node.Spec.Unschedulable ||
+		!slices.Contains(node.Finalizers, v1.TerminationFinalizer) || node.OwnerReferences[0].UID != claim.UID {
+		t.Fatalf("registered node: %+v %+v", node.ObjectMeta, node.Spec)
+	}
+	if tags := w.Instances()[0].Tags; tags["Name"] != node.Name || tags[awsv1.TagNodeClaim] != claim.Name || claim.Annotations[marks.Launch] != "" {
+		t.Errorf("tags %v, annotations %v", tags, claim.Annotations)
+	}
+
+	node.Status.Conditions[0].Status = corev1.ConditionTrue
+	w.Must(w.Kube.Status().Update(w.Ctx, node))
+	expectWaitingFor(t, w, claim, "StartupTaintsExist")
+	w.Patch(node, `{"spec":{"taints":null}}`)
+	expectWaitingFor(t, w, claim, "ResourceNotRegistered")
+	node.Status.Allocatable = claim.Status.Allocatable
+	w.Must(w.Kube.Status().Update(w.Ctx, node))
+	expectWaitingFor(t, w, claim, "CSIDriverNotRegistered")
+	w.Provision()
+	w.RegisterDriver(node, "ebs.csi.aws.com")
+	expectWaitingFor(t, w, claim, v1.ConditionInitialized)
+	if w.Refresh(node); node.Labels[v1.LabelInitialized] != "true" || !conditions.IsTrue(claim, v1.ConditionReady) {
+		t.Errorf("labels %v, conditions %v", node.Labels, claim.Status.Conditions)
+	}
+	w.ExpectLaunches(1)
+}
+
+func TestInstanceThatNeverJoinsIsGivenUpWithItsLikelyCause(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	w.Pending(Pods("web", 1, "1"))
+	w.Provision()
+	w.Clock.Step(14 * time.Minute)
+	if w.Follow(); len(w.Provision()) != 1 {
+		t.Fatal("the claim was given up early")
+	}
+	w.Clock.Step(2 * time.Minute)
+	if w.Follow(); len(w.Provision()) != 0 {
+		t.Fatal("want the claim deleted, and no other while the pool backs off")
+	}
+	w.ExpectEvent("general: Warning RegistrationFailed", "did not join", w.NodeRole())
+	w.ExpectLaunches(1)
+}
+
+func TestInstancesThatDieAtLaunchAreTriedEverLessOften(t *testing.T) {
+	w := New(t)
+	w.DieOnLaunch("Client.InvalidKMSKey.InvalidState")
+	pool := Pool("general")
+	w.Create(pool)
+	w.Pending(Pods("web", 1, "1"))
+	for range 24 {
+		w.Provision()
+		w.Collect(10 * time.Second)
+	}
+	w.ExpectEvent("RegistrationFailed", "KMS")
+	if launched := len(w.Instances()); launched < 3 || launched > 5 {
+		t.Errorf("%d launches in four minutes, want 3 to 5", launched)
+	}
+
+	launched := len(w.Instances())
+	w.Patch(pool, `{"spec":{"weight":5}}`)
+	w.Provision()
+	w.ExpectLaunches(launched + 1) // an edit may be the remedy
+}
+
+func TestDriverThatNeverComesCostsOnlyThePodsThatNeedIt(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	w.Pending(Pods("web", 1, "500m"), Pods("odd", 1, "500m", w.Volume("absent.csi.example.com")))
+	first := w.Provision()
+	w.Up(first...)
+	w.Clock.Step(16 * time.Minute)
+	w.Follow()
+	w.ExpectEvent(first[0].Name, "CSIDriverNotRegistered", "absent.csi.example.com")
+
+	w.Plan()
+	second := w.Claims()
+	if len(second) != 1 || second[0].Name == first[0].Name {
+		t.Fatalf("want one new claim, got %d", len(second))
+	}
+	w.Plan()
+	w.Refresh(second[0])
+	if intent, _ := marks.IntentOf(second[0].Annotations); len(intent.Drivers) > 0 {
+		t.Errorf("the second node waits for %v too", intent.Drivers)
+	}
+}
+
+func TestNodeThatBerthDidNotPlanIsNotTimedOut(t *testing.T) {
+	w := New(t)
+	likeClaims(w, 1, v1.CapacityTypeOnDemand)
+	w.Launch()
+	w.Join(w.Claims()[0], func(node *corev1.Node) { node.Status.Conditions = nil })
+	w.Follow()
+	w.Clock.Step(24 * time.Hour)
+	if w.Follow(); len(w.Claims()) != 1 {
+		t.Error("the claim was deleted")
+	}
+}
+
+func TestClaimWhoseNodeWasForcedAwayIsDeleted(t *testing.T) {
+	w := New(t)
+	likeClaims(w, 1, v1.CapacityTypeOnDemand)
+	w.Launch()
+	w.Remove(w.Up(w.Claims()...)[0])
+	if w.Follow(); len(w.Claims()) != 0 {
+		t.Error("the claim stays")
+	}
+}
