@@ -10,6 +10,9 @@ func (p *process) wire(ctx context.Context) error {
 	if err := p.connectAWS(ctx); err != nil {
 		return err
 	}
+	if p.Options.Shadow {
+		return p.wireShadow(ctx)
+	}
 	return errors.Join(
 		p.always("loglevel", logLevelInterval, p.followLogLevel),
 		p.wireAWS(),
