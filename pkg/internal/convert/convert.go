@@ -5,6 +5,7 @@ package convert
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -48,12 +49,31 @@ func (c *Converter) Add(doc *document.Document) (bool, error) {
 		doc.Warnf("", "left out: it stands for a running instance, which cannot be converted")
 		return true, nil
 	default:
-		return false, nil
+		err := nearlyOld(doc)
+		return err != nil, err
 	}
 	if doc.Name == "" {
 		return true, doc.Errorf("metadata", "metadata.name is missing")
 	}
 	return true, add(doc)
+}
+
+// nearlyOld refuses an object that has only the kind, or only the version, of an old one.
+func nearlyOld(doc *document.Document) error {
+	for _, old := range [][2]string{{"karpenter.sh/v1alpha5", "Provisioner"}, {"karpenter.k8s.aws/v1alpha1", "AWSNodeTemplate"}} {
+		switch version, kind := old[0], old[1]; {
+		case doc.APIVersion == version:
+			return doc.Errorf("kind", "unknown kind; of %s, berth reads %s", version, kind)
+		case doc.Kind == kind && strings.Contains(doc.APIVersion, "karpenter"):
+			return doc.Errorf("apiVersion", "berth reads this kind as %s, not %s", version, doc.APIVersion)
+		case doc.Kind == kind:
+			doc.Warnf("apiVersion", "not converted: it is not of %s", version)
+		}
+	}
+	if strings.HasPrefix(doc.APIVersion, "karpenter.") && strings.HasSuffix(doc.APIVersion, "/v1beta1") {
+		return doc.Errorf("kind", "unknown kind of %s", doc.APIVersion)
+	}
+	return nil
 }
 
 func (c *Converter) addPool(p *pool) error {

@@ -161,6 +161,9 @@ func TestWhatCannotBeConvertedIsRefused(t *testing.T) {
 		provisioner("a", "consolidation: {enabled: true}, ttlSecondsAfterEmpty: 3"):          "not both",
 		provisioner("a", "ttlSecondsAfterEmtpy: 3"):                                          `did you mean "ttlSecondsAfterEmpty"?`,
 		provisioner("a", "ttlSecondsAfterEmpty: -3"):                                         "consolidateAfter",
+		"{apiVersion: karpenter.sh/v1alpha5, kind: provisioner}":                             "berth reads Provisioner",
+		"{apiVersion: karpenter.sh/v1alpha4, kind: Provisioner}":                             "not karpenter.sh/v1alpha4",
+		"{apiVersion: karpenter.sh/v1beta1, kind: Nodepool}":                                 "unknown kind",
 		template("amiFamily: Flatcar"):                                                       "amiFamily",
 		template(`subnetSelector: {a: "1,2,3,4", b: "1,2,3,4", c: "1,2,3,4", d: "1,2,3,4"}`): "more than the 30 terms",
 	} {

@@ -91,7 +91,9 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 	}
 	container := podA + "spec:\n  containers:\n  - name: c\n"
 	for _, tc := range []struct{ text, want string }{
-		{podA + "spec:\n\tx: 1\n", "in:5: not valid YAML: found character that cannot start any token; is it indented with a tab?"},
+		{podA + "spec:\n\tx: 1\n", "in:5: not valid YAML: found character that cannot start any token; in:5 is indented with a tab"},
+		{"```yaml\n" + podA, "in:1 is a Markdown fence"},
+		{"apiVersion:\u00a0v1\nkind: Pod\n", "in:1 has a non-breaking space"},
 		{podA + podB, "in:4: Pod b: apiVersion is set twice; is a --- line missing?"},
 		{"name: x\n", "in:1: not a Kubernetes object: kind is missing"},
 		{"kind: Pod\n", "in:1: Pod: apiVersion is missing"},

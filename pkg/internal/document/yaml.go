@@ -20,6 +20,9 @@ import (
 // splitBytes is the length past which a List is handed to the parser in parts.
 const splitBytes = 128 << 10
 
+// suspectLines is how far the parser may get past the cause of an error before it notices.
+const suspectLines = 5
+
 var (
 	errObjectTooLarge = fmt.Errorf("an object is %w", textfile.TooLarge(MaxObjectBytes))
 	yamlLine          = regexp.MustCompile(`^line (\d+): `)
@@ -58,7 +61,8 @@ type splitter struct {
 	documentBytes   int
 	inItems         bool
 	itemStart       []byte // the indentation and dash of an item, once the first has been seen
-	unrendered      bool
+	suspicion       string // a likely cause, should the parser fail near suspectLine
+	suspectLine     int
 }
 
 func (s *splitter) Read(p []byte) (int, error) {
@@ -107,7 +111,9 @@ func (s *splitter) startsItem(line []byte) bool {
 	if len(content) == 0 || content[0] == '#' {
 		return false
 	}
-	s.unrendered = s.unrendered || bytes.HasPrefix(content, []byte("{{"))
+	if suspicion := suspect(line, content); suspicion != "" {
+		s.suspicion, s.suspectLine = suspicion, s.line
+	}
 	isItem := bytes.HasPrefix(content, []byte("- ")) || string(content) == "-"
 	if line[0] != ' ' && !isItem {
 		if bytes.HasPrefix(line, []byte("---")) {
@@ -131,13 +137,28 @@ func (s *splitter) explain(err error) error {
 		line, _ = strconv.Atoi(match[1])
 		message = message[len(match[0]):]
 	}
-	switch {
-	case strings.Contains(message, "max depth"):
+	if strings.Contains(message, "max depth") {
 		return fmt.Errorf("%s: %w", s.source.at(line), errTooDeep)
-	case s.unrendered:
-		message += "; if this is a Helm template, pipe it through helm template"
-	case strings.Contains(message, "cannot start any token"):
-		message += "; is it indented with a tab?"
+	}
+	if s.suspicion != "" && s.suspectLine >= line-suspectLines {
+		message += fmt.Sprintf("; %s %s", s.source.at(s.suspectLine), s.suspicion)
 	}
 	return fmt.Errorf("%s: not valid YAML: %s", s.source.at(line), message)
+}
+
+// suspect names what people paste into YAML that does not belong there. In a block of text it would be harmless.
+func suspect(line, content []byte) string {
+	switch {
+	case bytes.HasPrefix(content, []byte("{{")):
+		return "looks like a template: pipe it through helm template"
+	case bytes.HasPrefix(content, []byte("```")):
+		return "is a Markdown fence"
+	case bytes.HasPrefix(content, []byte("//")):
+		return "is a // comment, which neither YAML nor JSON has"
+	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
+		return "is indented with a tab"
+	case bytes.Contains(line, []byte("\u00a0")):
+		return "has a non-breaking space"
+	}
+	return ""
 }

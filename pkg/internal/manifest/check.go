@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
@@ -31,6 +32,13 @@ func check(doc *document.Document, obj object) error {
 		return doc.Errorf("metadata.name", "a name or namespace may have at most %d characters, and no slash", maxNameLength)
 	case obj.GetUID() != "" && obj.GetResourceVersion() != "":
 		return nil
+	}
+	if len(content.IsDNS1123Subdomain(obj.GetName())) > 0 {
+		const message = "a cluster would refuse this name: it takes lower-case letters, digits, '-' and '.'"
+		if _, ok := obj.(*v1.NodePool); ok { // its name becomes a label of every node
+			return doc.Errorf("metadata.name", message)
+		}
+		doc.Warnf("metadata.name", message)
 	}
 	errs := faults(obj)
 	if len(errs) > 0 {

@@ -104,9 +104,9 @@ func findKind(doc *document.Document) (*kind, error) {
 	switch {
 	case k != nil && ours:
 		return nil, doc.Errorf("apiVersion", "berth reads this kind as %s, not %s", k.apiVersion, doc.APIVersion)
-	case ours && (doc.Kind == "Provisioner" || doc.Kind == "AWSNodeTemplate"):
-		return nil, doc.Errorf("apiVersion", "berth reads Provisioners of karpenter.sh/v1alpha5 and AWSNodeTemplates of karpenter.k8s.aws/v1alpha1, not %s", doc.APIVersion)
-	case spelling.Nearest(doc.Kind, siblings) != "":
+	case k != nil:
+		doc.Warnf("apiVersion", "skipped: it is of %s, and berth reads this kind as %s", doc.APIVersion, k.apiVersion)
+	case group == v1.Group || group == awsv1.Group || spelling.Nearest(doc.Kind, siblings) != "":
 		return nil, doc.Errorf("kind", "unknown kind%s", spelling.Hint(doc.Kind, siblings))
 	case doc.Has("spec", "template", "spec", "containers") || doc.Has("spec", "jobTemplate"):
 		doc.Warnf("", "skipped: berth does not expand this kind to pods")

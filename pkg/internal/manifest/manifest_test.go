@@ -231,7 +231,8 @@ func TestBadObjectsAreRefused(t *testing.T) {
 		doc("EC2NodeClass", "c", "spec: {kubelet: {maxPods: -1}}"):                                    "spec.kubelet.maxPods",
 		doc("NodePool", "p", "spec: {template: {spec: {"+classRef+",\n\n expireAfter: 30d}}}"):        "standard input:3: NodePool p: spec.template.spec.expireAfter",
 		"--- {apiVersion: karpenter.sh/v2, kind: NodePool}":                                           "karpenter.sh/v1, not karpenter.sh/v2",
-		"# nothing": "no Kubernetes objects",
+		doc("NodePool", "My_Pool", "spec: {}"):                                                        "a cluster would refuse this name",
+		"# nothing":                                                                                   "no Kubernetes objects",
 	} {
 		if _, _, err := settle(input); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s got %v\nwant %s", input, err, want)
@@ -241,13 +242,14 @@ func TestBadObjectsAreRefused(t *testing.T) {
 
 func TestWhatIsPassedOverIsSaid(t *testing.T) {
 	for input, want := range map[string]string{
-		"{apiVersion: v1, kind: Service, spec: {ports: 7}}":                     "",
-		"{apiVersion: example.com/v1, kind: NodePool}":                          "",
+		"{apiVersion: v1, kind: Service, spec: {ports: 7}}": "",
+		"{apiVersion: example.com/v1, kind: NodePool}":      "skipped: it is of example.com/v1",
+		running("Web"): "a cluster would refuse this name",
 		"{apiVersion: example.com/v1, kind: Rollout, spec: {" + template + "}}": "does not expand this kind",
-		running("a") + running("a"):                                             "replaces the one at standard input:1",
-		doc("Pod", "a", "spec: {runtimeClassName: vm, "+podSpec+"}"):            "RuntimeClass vm is not in the input",
-		provisioningRequest(1):                                                  "PodTemplate t does not exist",
-		doc("EC2NodeClass", "c", "spec: {}"):                                    "a cluster would refuse it",
+		running("a") + running("a"):                                  "replaces the one at standard input:1",
+		doc("Pod", "a", "spec: {runtimeClassName: vm, "+podSpec+"}"): "RuntimeClass vm is not in the input",
+		provisioningRequest(1):                                       "PodTemplate t does not exist",
+		doc("EC2NodeClass", "c", "spec: {}"):                         "a cluster would refuse it",
 	} {
 		c, _, err := settle(input)
 		if err != nil {
