@@ -42,7 +42,7 @@ settings:
   subnetRefreshInterval: 1m # {pattern: '^([0-9.]+(ns|us|ms|s|m|h))+$'}
   # -- Leave out the metrics that have a series for each pod, node or NodeClaim.
   disableClusterStateObservability: false
-  # -- Accepted for Karpenter's sake. berth does not follow zonal shifts, and says so at start if this is true.
+  # -- berth does not follow zonal shifts, and refuses to start if this is true.
   enableZonalShift: false
   # -- Accepted for Karpenter's sake. Pods with resource claims get no node, and berth says so at start if this is false.
   ignoreDRARequests: true

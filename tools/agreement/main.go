@@ -41,14 +41,21 @@ func run(paths []string, out io.Writer) error {
 	if len(shared) == 0 {
 		return fmt.Errorf("%s and %s have no instance type in common", paths[0], paths[1])
 	}
-	agree := len(shared)
+	agree, agreeInSize := len(shared), len(shared)
 	for _, name := range slices.Sorted(slices.Values(shared)) {
 		if found := differences(ours[name], theirs[name]); len(found) > 0 {
 			agree--
+			if slices.ContainsFunc(found, func(difference string) bool { return !strings.Contains(difference, "/") }) {
+				agreeInSize--
+			}
 			fmt.Fprintf(out, "%-24s %s\n", name, strings.Join(found, "; "))
 		}
 	}
-	fmt.Fprintf(out, "%d of %d types agree (%.2f%%)\n", agree, len(shared), 100*float64(agree)/float64(len(shared)))
+	tally := func(count int, what string) {
+		fmt.Fprintf(out, "%d of %d types (%.2f%%) agree in %s\n", count, len(shared), 100*float64(count)/float64(len(shared)), what)
+	}
+	tally(agreeInSize, "cpu, memory, pods, ephemeral storage and attach limit")
+	tally(agree, "those and every extended resource")
 	return nil
 }
 

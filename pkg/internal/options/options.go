@@ -43,7 +43,7 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 
 // Validate reports every setting that cannot work.
 func (o *Options) Validate() error {
-	return errors.Join(o.AWS.Validate(), o.Process.validate(), o.Provisioning.validate(), o.Disruption.validate())
+	return errors.Join(o.AWS.Validate(), o.unserved.validate(), o.Process.validate(), o.Provisioning.validate(), o.Disruption.validate())
 }
 
 // Unserved describes the settings that were asked for and that berth accepts without acting on them.

@@ -51,8 +51,8 @@ func TestBadValueIsNamed(t *testing.T) {
 
 func TestSettingsThatAreNotServedAreListed(t *testing.T) {
 	o, err := parse(map[string]string{
-		"FEATURE_GATES":      "NodeRepair=true, CapacityBuffer=true,Other=false,StaticCapacity=true",
-		"ENABLE_ZONAL_SHIFT": "true",
+		"FEATURE_GATES":       "NodeRepair=true, CapacityBuffer=true,Other=false,StaticCapacity=true",
+		"IGNORE_DRA_REQUESTS": "false",
 	})
 	if err != nil {
 		t.Fatal(err)
@@ -78,5 +78,11 @@ func TestSolverFlagsBecomeSettings(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, o.Solver.Settings()); diff != "" {
 		t.Errorf("settings (-want +got):\n%s", diff)
+	}
+}
+
+func TestZonalShiftIsRefused(t *testing.T) {
+	if _, err := parse(map[string]string{"ENABLE_ZONAL_SHIFT": "true"}); err == nil || !strings.Contains(err.Error(), "does not follow zonal shifts") {
+		t.Errorf("got %v", err)
 	}
 }

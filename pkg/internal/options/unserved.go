@@ -22,11 +22,13 @@ func (u *unserved) addFlags(fs *pflag.FlagSet) {
 	fs.AddFlagSet(hidden)
 }
 
+// validate refuses zonal shift: whoever counts on it in an outage must not learn then that it does nothing.
+func (u *unserved) validate() error {
+	return must(!u.zonalShift, "enable-zonal-shift", "false: berth does not follow zonal shifts; take the zone out of the NodePools' requirements instead")
+}
+
 func (u *unserved) list() []string {
 	var notes []string
-	if u.zonalShift {
-		notes = append(notes, "--enable-zonal-shift: berth does not follow zonal shifts")
-	}
 	if !u.ignoreDRA {
 		notes = append(notes, "--ignore-dra-requests=false: pods with resource claims get no node")
 	}

@@ -129,14 +129,29 @@ func (p *Provider) marketOf(ctx context.Context, class *awsv1.EC2NodeClass, over
 	for _, name := range slices.Sorted(maps.Keys(zoneIDs)) {
 		m.Zones = append(m.Zones, zone{name, zoneIDs[name], open[name] != ""})
 	}
-	if p.options.ReservedCapacity {
-		for _, r := range class.Status.CapacityReservations {
-			m.Reservations = append(m.Reservations, reserved{r, p.reservations.Free(r.ID), reservation.Expiring(r, p.clock.Now())})
-		}
+	if m.Reservations, err = p.reservationsOf(ctx, class); err != nil {
+		return market{}, err
 	}
 	m.Overlays = lo.SliceToMap(overlays, func(o *v1alpha1.NodeOverlay) (string, v1alpha1.NodeOverlaySpec) { return o.Name, o.Spec })
 	m.key = awsapi.Key(m)
 	return m, nil
+}
+
+// reservationsOf asks EC2 only after a restart: a status does not say how many places are free.
+func (p *Provider) reservationsOf(ctx context.Context, class *awsv1.EC2NodeClass) ([]reserved, error) {
+	if !p.options.ReservedCapacity {
+		return nil, nil
+	}
+	var all []reserved
+	for _, r := range class.Status.CapacityReservations {
+		if !p.reservations.Counted(r.ID) {
+			if _, err := p.reservations.Resolve(ctx, class.Spec.CapacityReservationSelectorTerms); err != nil {
+				return nil, err
+			}
+		}
+		all = append(all, reserved{r, p.reservations.Free(r.ID), reservation.Expiring(r, p.clock.Now())})
+	}
+	return all, nil
 }
 
 func (p *Provider) placementGroup(ctx context.Context, class *awsv1.EC2NodeClass) (string, error) {

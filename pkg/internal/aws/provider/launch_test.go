@@ -266,6 +266,7 @@ func TestReservationsAreFilledFirstAndNeverOverbooked(t *testing.T) {
 			reservation.InstanceType, reservation.Zone, reservation.Count = "m5.large", zoneB, 2
 			id := a.AddReservation(reservation).ID
 			class := a.ReadyClass("capacityReservationSelectorTerms: [{id: " + id + "}, {id: cr-0123456789abcdef0}]")
+			a.Restart()
 			outcome := a.Attempt(class, several(3, "", "m5.large")...)
 			got := lo.CountValuesBy(a.Instances(), func(i awssim.Instance) string { return i.CapacityType + i.ReservationID })
 			if diff := cmp.Diff(map[string]int{v1.CapacityTypeReserved + id: 2, spot: 1}, got); diff != "" {

@@ -137,6 +137,13 @@ func (f *Finder) Free(id string) int {
 	return f.counts[id].free
 }
 
+// Counted reports whether a reservation has been resolved.
+func (f *Finder) Counted(id string) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return lo.HasKey(f.counts, id)
+}
+
 // Take notes that so many places are gone.
 func (f *Finder) Take(id string, places int) {
 	f.mu.Lock()
