@@ -112,7 +112,7 @@ func (p *pass) reluctance(n *snapshot.Node) int {
 		return 0
 	case !n.Initialized:
 		return 1
-	case len(n.BindingClaims) > 0 || podBudgets(n, ScaledDown, p.pdbs).keeps():
+	case len(n.BindingClaims) > 0 || podBudgets(n, ScaledDown, p.pdbs, false).keeps():
 		return 3
 	default:
 		return 2

@@ -100,8 +100,8 @@ func (r *review) objection(u *Underway) string {
 			return fmt.Sprintf("node %s is no longer empty", n.Name)
 		}
 		verdict := protection(n, reason, r.Now)
-		if !verdict.keeps() && !u.Draining {
-			verdict = podBudgets(n, reason, r.pdbs) // once evictions have begun, they use up these budgets themselves
+		if !verdict.keeps() {
+			verdict = podBudgets(n, reason, r.pdbs, true) // this move and its siblings use these budgets up themselves
 		}
 		if verdict.keeps() {
 			return fmt.Sprintf("node %s must stay: %s", n.Name, verdict.Message)
@@ -175,5 +175,6 @@ func guided(pod *snapshot.Pod) bool {
 }
 
 func (r *review) evictable(pod *snapshot.Pod) bool {
-	return guided(pod) && !eviction.Protected(pod.Object, r.Now) && r.pdbs.Refusal(pod.Object) == ""
+	refusal, _ := r.pdbs.Refusal(pod.Object)
+	return refusal == "" && guided(pod) && !eviction.Protected(pod.Object, r.Now)
 }

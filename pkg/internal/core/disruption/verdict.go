@@ -90,7 +90,7 @@ func (p *pass) obstacle(n *snapshot.Node, reason Reason) Verdict {
 	if verdict := protection(n, reason, p.Now); verdict.keeps() {
 		return verdict
 	}
-	if verdict := podBudgets(n, reason, p.pdbs); verdict.keeps() {
+	if verdict := podBudgets(n, reason, p.pdbs, false); verdict.keeps() {
 		return verdict
 	}
 	if p.session.Gained(n) {
@@ -129,12 +129,13 @@ func protectedPod(n *snapshot.Node, now time.Time) *snapshot.Pod {
 	return nil
 }
 
-func podBudgets(n *snapshot.Node, reason Reason, pdbs eviction.Budgets) Verdict {
+// podBudgets says which pod a PodDisruptionBudget keeps. With patience, a budget that is only used up keeps none.
+func podBudgets(n *snapshot.Node, reason Reason, pdbs eviction.Budgets, patience bool) Verdict {
 	if len(pdbs) == 0 || hasDeadline(n, reason) {
 		return Verdict{}
 	}
 	for _, pod := range n.Pods {
-		if refusal := pdbs.Refusal(pod.Object); refusal != "" && eviction.Drainable(pod.Object) {
+		if refusal, passing := pdbs.Refusal(pod.Object); refusal != "" && (!passing || !patience) && eviction.Drainable(pod.Object) {
 			return because(KeptPodBudget, "pod %s cannot be evicted: %s", pod.Name, refusal)
 		}
 	}

@@ -155,7 +155,7 @@ func TestRefusal(t *testing.T) {
 		"unready under AlwaysAllow":       {pod("p", unready), []*pdb{budget(0, alwaysAllow)}, false},
 		"AlwaysAllow guards a ready pod ": {pod("p"), []*pdb{budget(0, alwaysAllow)}, true},
 	} {
-		if got := NewBudgets(tc.budgets).Refusal(tc.pod); (got != "") != tc.refused {
+		if got, _ := NewBudgets(tc.budgets).Refusal(tc.pod); (got != "") != tc.refused {
 			t.Errorf("%s: refusal %q, want refused %v", name, got, tc.refused)
 		}
 	}

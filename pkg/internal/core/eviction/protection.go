@@ -62,10 +62,11 @@ func NewBudgets(all []*policyv1.PodDisruptionBudget) Budgets {
 	return budgets
 }
 
-// Refusal says why the Eviction API would refuse to evict a pod now, or returns "".
-func (b Budgets) Refusal(pod *corev1.Pod) string {
+// Refusal says why the Eviction API would refuse to evict a pod now, or returns "". It also reports whether that will
+// pass by itself, once the other pods of the budget are healthy again.
+func (b Budgets) Refusal(pod *corev1.Pod) (why string, passing bool) {
 	if pod.DeletionTimestamp != nil || Finished(pod) || pod.Status.Phase == corev1.PodPending {
-		return ""
+		return "", false
 	}
 	var match *policyv1.PodDisruptionBudget
 	for _, candidate := range b[pod.Namespace] {
@@ -73,19 +74,19 @@ func (b Budgets) Refusal(pod *corev1.Pod) string {
 			continue
 		}
 		if match != nil {
-			return fmt.Sprintf("PodDisruptionBudgets %s and %s both match it", match.Name, candidate.Name)
+			return fmt.Sprintf("PodDisruptionBudgets %s and %s both match it", match.Name, candidate.Name), false
 		}
 		match = candidate.PodDisruptionBudget
 	}
 	switch {
 	case match == nil || !ready(pod) && allowsUnhealthy(match):
-		return ""
+		return "", false
 	case match.Status.ObservedGeneration < match.Generation:
-		return fmt.Sprintf("PodDisruptionBudget %s has not been evaluated since it changed", match.Name)
+		return fmt.Sprintf("PodDisruptionBudget %s has not been evaluated since it changed", match.Name), true
 	case match.Status.DisruptionsAllowed <= 0:
-		return fmt.Sprintf("PodDisruptionBudget %s allows no disruption", match.Name)
+		return fmt.Sprintf("PodDisruptionBudget %s allows no disruption", match.Name), match.Status.ExpectedPods > match.Status.DesiredHealthy
 	default:
-		return ""
+		return "", false
 	}
 }
 
