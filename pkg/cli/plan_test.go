@@ -43,15 +43,19 @@ func TestWhatChangesThePlan(t *testing.T) {
 		class   = "{apiVersion: karpenter.k8s.aws/v1, kind: EC2NodeClass, metadata: {name: default}, "
 		overlay = `{apiVersion: karpenter.sh/v1alpha1, kind: NodeOverlay, metadata: {name: o},
 			spec: {price: "0.01", requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [large]}]}}`
+		versioned = `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: heavy}, spec: {weight: 9, template: {spec: {
+			nodeClassRef: {group: karpenter.k8s.aws/v1, kind: EC2NodeClass, name: default},
+			requirements: [{key: node.kubernetes.io/instance-type, operator: In, values: [large]}]}}}}`
 		broken = `{apiVersion: karpenter.sh/v1, kind: NodePool, metadata: {name: broken}, spec: {weight: 9, template: {spec: {
 			nodeClassRef: {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}, taints: [{key: "a b", effect: PreferNoSchedule}]}}}}`
 	)
 	for name, tc := range map[string]struct{ more, flags, types, warning string }{
-		"a class's kubelet":           {more: class + "spec: {kubelet: {maxPods: 1}}}", types: "small small"},
-		"a class's subnets":           {more: class + "status: {subnets: [{id: s, zone: elsewhere}]}}", types: ""},
-		"an overlay":                  {more: overlay, flags: "--feature-gates NodeOverlay=true", types: "large"},
-		"not one whose gate is off":   {more: overlay, types: "small", warning: "NodeOverlay=true"},
-		"nor a pool that cannot work": {more: broken, types: "small", warning: "NodePool broken launches nothing"},
+		"a class's kubelet":                {more: class + "spec: {kubelet: {maxPods: 1}}}", types: "small small"},
+		"a class's subnets":                {more: class + "status: {subnets: [{id: s, zone: elsewhere}]}}", types: ""},
+		"a pool whose class has a version": {more: versioned, types: "large"},
+		"an overlay":                       {more: overlay, flags: "--feature-gates NodeOverlay=true", types: "large"},
+		"not one whose gate is off":        {more: overlay, types: "small", warning: "NodeOverlay=true"},
+		"nor a pool that cannot work":      {more: broken, types: "small", warning: "NodePool broken launches nothing"},
 	} {
 		p := planOf(t, tc.more, smallCluster+" -f - "+tc.flags)
 		types := strings.Join(lo.Map(p.Nodes, func(n plan.Node, _ int) string { return n.InstanceType }), " ")

@@ -1,6 +1,8 @@
 package awsv1
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -11,7 +13,8 @@ const Kind = "EC2NodeClass"
 
 // Manages reports whether a pool or claim with this reference is berth's. Others share the same CRDs.
 func Manages(ref v1.NodeClassReference) bool {
-	return ref.Group == Group && ref.Kind == Kind
+	group, _, _ := strings.Cut(ref.Group, "/")
+	return group == Group && ref.Kind == Kind
 }
 
 // Labels of NodeClaims and Nodes.

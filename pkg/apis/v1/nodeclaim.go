@@ -70,8 +70,8 @@ type ResourceRequirements struct {
 
 // NodeClassReference names a node class.
 type NodeClassReference struct {
-	// Group is the API group of the class, without a version.
-	// +kubebuilder:validation:Pattern=`^[^/]+$`
+	// Group is the API group of the class. berth ignores a version after it, but Karpenter refuses one.
+	// +kubebuilder:validation:Pattern=`^[^/]+(/v[0-9a-z]+)?$`
 	Group string `json:"group"`
 	// Kind is the kind of the class.
 	// +kubebuilder:validation:MinLength=1

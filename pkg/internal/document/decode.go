@@ -14,8 +14,8 @@ const maxListBytes = 8 << 20
 
 // Decode fills in a pointer to a struct with JSON tags, by the API server's rules: names are case-sensitive, and
 // text and numbers do not stand in for each other. Managed fields are left out. An unknown field is an error if it
-// looks like a known one that is misspelt or misplaced, and otherwise a warning. In an object that came from an API
-// server it is ignored, since that server may be newer than berth.
+// looks like one that planning reads, misspelt or misplaced, and otherwise a warning. In an object that came from an
+// API server it is ignored, since that server may be newer than berth.
 func (d *Document) Decode(into any) error { return d.decode(into, false) }
 
 // DecodeStrict is Decode for berth's own kinds, where every unknown field of the spec matters.

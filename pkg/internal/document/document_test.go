@@ -195,6 +195,7 @@ func TestDecodingAgreesWithKubectl(t *testing.T) {
 
 func TestHarmlessOdditiesAreNotErrors(t *testing.T) {
 	for text, want := range map[string][]string{
+		podA + "spec: {dnsPolcy: None}\n":                                       {`in:4: Pod a: spec.dnsPolcy: unknown field; did you mean "dnsPolicy"?`},
 		podA + "spec: {teleport: true}\n":                                       {"in:4: Pod a: spec.teleport: unknown field"},
 		podA + "spec: {nodeName: a, nodeName: b}\n":                             {"in:4: Pod a: spec: nodeName is set twice, and the last holds"},
 		podA + "spec: {nodeSelector: {a: b, a: b}}\n":                           nil,

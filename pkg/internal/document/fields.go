@@ -16,6 +16,20 @@ import (
 // maxUnknownFields is how many are looked into in one object.
 const maxUnknownFields = 20
 
+// Losing one of these fields, or anything in one of these blocks, would make a plan wrong. Published manifests have
+// slips in other fields, which their users live with.
+var (
+	plannedBlocks = []string{
+		"resources", "overhead", "nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "taints",
+		"persistentVolumeClaim", "ephemeral", "volumeClaimTemplates", "nodeAffinity", "allowedTopologies", "limits", "podSets",
+	}
+	plannedFields = []string{
+		"spec", "template", "replicas", "parallelism", "completions", "containers", "initContainers", "requests", "volumes",
+		"hostPort", "hostNetwork", "nodeName", "priorityClassName", "runtimeClassName", "schedulerName", "podAffinity", "podAntiAffinity",
+		"storageClassName", "volumeName", "accessModes", "provisioner", "volumeBindingMode", "minAvailable", "allocatable",
+	}
+)
+
 func (d *decoder) unknownField(key, value *yaml.Node, in reflect.Type) error {
 	vital, stored := d.strict && d.path[0].key.Value == "spec", d.stored
 	if !vital && (stored || value.Anchor != "") { // people keep what they reuse under a key of their own
@@ -24,18 +38,30 @@ func (d *decoder) unknownField(key, value *yaml.Node, in reflect.Type) error {
 	if d.warnings++; d.warnings > maxUnknownFields && (stored || !vital) {
 		return nil
 	}
-	hint := spelling.Hint(key.Value, slices.Sorted(maps.Keys(fieldsOf(in))))
-	if hint == "" && d.path[0].key.Value != "status" {
-		if place := findField(d.root, key.Value); place != "" {
-			hint = fmt.Sprintf("; does it belong at %s?", place)
-		}
-	}
+	meant, hint := d.guess(key.Value, in)
 	err := d.errorf(key, "unknown field%s", hint)
-	if !stored && (vital || hint != "") {
+	if !stored && (vital || meant != "" && d.shapesPlan(meant)) {
 		return err
 	}
 	d.doc.source.warn(err.Error())
 	return nil
+}
+
+// guess returns the name of the field that an unknown one was meant to be, and the words that suggest it.
+func (d *decoder) guess(name string, in reflect.Type) (meant, hint string) {
+	names := slices.Sorted(maps.Keys(fieldsOf(in)))
+	if meant := spelling.Nearest(name, names); meant != "" {
+		return meant, spelling.Hint(name, names)
+	}
+	if place := findField(d.root, name); place != "" && d.path[0].key.Value != "status" {
+		return name, fmt.Sprintf("; does it belong at %s?", place)
+	}
+	return "", ""
+}
+
+func (d *decoder) shapesPlan(meant string) bool {
+	inBlock := slices.ContainsFunc(d.path, func(s step) bool { return s.key != nil && slices.Contains(plannedBlocks, s.key.Value) })
+	return inBlock || slices.Contains(plannedBlocks, meant) || slices.Contains(plannedFields, meant)
 }
 
 // findField returns the shortest path to a field of that name outside the status, or "".

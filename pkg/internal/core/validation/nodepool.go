@@ -18,7 +18,7 @@ var (
 	budgetNodes     = regexp.MustCompile(`^((100|[0-9]{1,2})%|[0-9]+)$`)
 	budgetSchedule  = regexp.MustCompile(`^(@(yearly|annually|monthly|weekly|daily|midnight|hourly)|.+(\s.+){4})$`)
 	budgetDuration  = regexp.MustCompile(`^([0-9]+[hm]|[0-9]+h[0-9]+m)(0s)?$`)
-	groupName       = regexp.MustCompile(`^[^/]+$`)
+	groupName       = regexp.MustCompile(`^[^/]+(/v[0-9a-z]+)?$`)
 
 	specPath     = field.NewPath("spec")
 	templatePath = specPath.Child("template", "spec")
@@ -69,7 +69,7 @@ func (c *checker) template(spec *v1.NodeClaimTemplateSpec) {
 	ref, refPath := spec.NodeClassRef, templatePath.Child("nodeClassRef")
 	c.require(ref.Group != "" && ref.Kind != "" && ref.Name != "", refPath,
 		"needs group, kind and name, such as {group: karpenter.k8s.aws, kind: EC2NodeClass, name: default}")
-	c.matches(groupName, refPath.Child("group"), ref.Group, "must not have a version")
+	c.matches(groupName, refPath.Child("group"), ref.Group, "must be an API group, such as karpenter.k8s.aws")
 	c.requirements(templatePath.Child("requirements"), spec.Requirements)
 	for i, requirement := range spec.Requirements {
 		c.unreserved(templatePath.Child("requirements").Index(i).Child("key"), requirement.Key)
