@@ -26,6 +26,8 @@ type options struct {
 	// Env and Args configure every berth that the test starts. Leader election is off unless Env turns it on with
 	// DISABLE_LEADER_ELECTION=false, so that a restart does not wait out the Lease.
 	Env, Args []string
+	// Values are set in the chart, as NAME=value. berth runs with the rights and environment that the chart renders.
+	Values []string
 	// NoBerth leaves it to the test to call startBerth.
 	NoBerth bool
 	// ExpectRefusals is for tests in which a kubelet, an attachment or the IAM policy is meant to refuse something.
@@ -43,6 +45,8 @@ type sandbox struct {
 	t       *testing.T
 	options options
 	kube    client.Client
+	// installed is nil until the first berth starts.
+	installed *installation
 	// berth is the controller started last.
 	berth   *sandboxtest.Controller
 	crashes chan error
@@ -94,6 +98,7 @@ func must(t *testing.T, err error) {
 
 func (s *sandbox) finish() {
 	s.failIfCrashed()
+	s.expectEnoughRights()
 	if !s.options.ExpectRefusals {
 		for _, refusal := range s.Nodes.Refusals() {
 			s.t.Errorf("refused by a simulated node: %s", refusal)
@@ -121,8 +126,16 @@ func (s *sandbox) failIfCrashed() (crashed bool) {
 // kill -9, and its Stop a clean shutdown. All controllers of a test append to one log.
 func (s *sandbox) startBerth(env ...string) *sandboxtest.Controller {
 	s.t.Helper()
+	if s.installed == nil {
+		s.installed = s.install(s.options.Values...)
+	}
+	if s.installed.args[0] != "run" {
+		s.t.Fatalf("the chart's container has the arguments %q", s.installed.args)
+	}
 	berth, err := s.StartController(sandboxtest.ControllerOptions{
-		Binary: program("berth"), Args: s.options.Args, Env: slices.Concat([]string{"DISABLE_LEADER_ELECTION=true"}, s.options.Env, env),
+		Binary: program("berth"),
+		Args:   slices.Concat(s.installed.args[1:], s.options.Args),
+		Env:    slices.Concat(s.installed.env, []string{"DISABLE_LEADER_ELECTION=true"}, s.options.Env, env),
 	})
 	must(s.t, err)
 	s.berth = berth

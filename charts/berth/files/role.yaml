@@ -16,15 +16,30 @@ rules:
   resources:
   - limitranges
   - namespaces
-  - nodes
   - persistentvolumeclaims
   - persistentvolumes
-  - pods
   - podtemplates
   verbs:
   - get
   - list
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  - pods
+  verbs:
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods/eviction
+  verbs:
+  - create
 - apiGroups:
   - ""
   resourceNames:
@@ -46,9 +61,16 @@ rules:
   resources:
   - provisioningrequests
   verbs:
+  - delete
   - get
   - list
   - watch
+- apiGroups:
+  - autoscaling.x-k8s.io
+  resources:
+  - provisioningrequests/status
+  verbs:
+  - patch
 - apiGroups:
   - karpenter.k8s.aws
   resources:
@@ -73,6 +95,30 @@ rules:
   - delete
   - get
   - list
+  - patch
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims/finalizers
+  - nodepools/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeclaims/status
+  - nodeoverlays/status
+  - nodepools/status
+  verbs:
+  - patch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodeoverlays
+  verbs:
+  - get
+  - list
   - watch
 - apiGroups:
   - karpenter.sh
@@ -81,6 +127,7 @@ rules:
   verbs:
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - node.k8s.io
