@@ -43,7 +43,7 @@ settings:
   # -- Leave out the metrics that have a series for each pod, node or NodeClaim.
   disableClusterStateObservability: false
   # -- berth does not follow zonal shifts, and refuses to start if this is true.
-  enableZonalShift: false
+  enableZonalShift: false # {const: false}
   # -- Accepted for Karpenter's sake. Pods with resource claims get no node, and berth says so at start if this is false.
   ignoreDRARequests: true
   # -- Karpenter's feature gates. berth says at start if one that it lacks is on.
