@@ -25,7 +25,8 @@ func Overpromise(c *catalog.Catalog, labels map[string]string, csiNode *storagev
 	if count == nil {
 		return Promise{}, false
 	}
-	t, _ := lo.Find(c.InstanceTypes, func(t catalog.InstanceType) bool { return t.Name == labels[corev1.LabelInstanceTypeStable] })
+	name := labels[corev1.LabelInstanceTypeStable]
+	t, _ := lo.Find(c.InstanceTypes, func(t catalog.InstanceType) bool { return t.Name == name })
 	limit, limited := t.VolumeLimits[EBSDriver]
 	if t.SharedSlots != nil {
 		limit = t.SharedSlots.Limit(int(t.Allocatable.Pods().Value()))

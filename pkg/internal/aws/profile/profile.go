@@ -3,6 +3,7 @@ package profile
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"maps"
@@ -77,7 +78,7 @@ func (k *Keeper) Ensure(ctx context.Context, class *awsv1.EC2NodeClass) (string,
 			if err != nil {
 				return "", err
 			}
-			if k.madeFor(profile, class) && holds(profile, role) {
+			if k.classOf(profile) == class.Name && holds(profile, role) {
 				return current, nil
 			}
 		}
@@ -101,13 +102,14 @@ func unlessGone(err error) error {
 	return awsapi.Wrap(err)
 }
 
-// madeFor tells a managed profile from the user's own, which the status also names after a change to spec.role.
-func (k *Keeper) madeFor(profile *types.InstanceProfile, class *awsv1.EC2NodeClass) bool {
-	if profile == nil {
-		return false
+// classOf names the class that a profile was made for. It is empty for the user's own, which a status also names after
+// a change from spec.instanceProfile to spec.role.
+func (k *Keeper) classOf(profile *types.InstanceProfile) string {
+	tags := lo.SliceToMap(lo.FromPtr(profile).Tags, func(t types.Tag) (string, string) { return aws.ToString(t.Key), aws.ToString(t.Value) })
+	if tags[awsv1.TagClusterPrefix+k.cluster] != "owned" {
+		return ""
 	}
-	tags := lo.SliceToMap(profile.Tags, func(t types.Tag) (string, string) { return aws.ToString(t.Key), aws.ToString(t.Value) })
-	return tags[awsv1.TagClusterPrefix+k.cluster] == "owned" && tags[awsv1.TagNodeClass] == class.Name
+	return tags[awsv1.TagNodeClass]
 }
 
 func holds(profile *types.InstanceProfile, role string) bool {
@@ -144,23 +146,14 @@ func (k *Keeper) Release(ctx context.Context, class *awsv1.EC2NodeClass, inUse s
 		return nil // IAM may be out of reach; Collect finds what an earlier role left
 	}
 	k.ensured.Forget(k.nameFor(class))
-	profiles, err := k.list(ctx, k.classPath(class))
+	names, err := k.list(ctx, k.classPath(class))
 	if err != nil && !awsapi.Denied(err) {
 		return err
 	}
 	// Old policies cannot list, and old profiles have no path.
-	for _, name := range lo.Compact([]string{class.Status.InstanceProfile, k.nameFor(class)}) {
-		profile, err := k.get(ctx, name)
-		if err != nil {
-			return err
-		}
-		if k.madeFor(profile, class) {
-			profiles = append(profiles, *profile)
-		}
-	}
-	for _, profile := range lo.UniqBy(profiles, nameOf) {
-		if !inUse.Has(nameOf(profile)) {
-			if err := k.delete(ctx, profile); err != nil {
+	for _, name := range lo.Uniq(append(names, class.Status.InstanceProfile, k.nameFor(class))) {
+		if name != "" && !inUse.Has(name) {
+			if _, err := k.delete(ctx, name, class.Name); err != nil {
 				return err
 			}
 		}
@@ -170,7 +163,7 @@ func (k *Keeper) Release(ctx context.Context, class *awsv1.EC2NodeClass, inUse s
 
 // Collect deletes the cluster's profiles that it has seen unused for an hour, and returns their names.
 func (k *Keeper) Collect(ctx context.Context, inUse sets.Set[string]) ([]string, error) {
-	profiles, err := k.list(ctx, k.clusterPath())
+	names, err := k.list(ctx, k.clusterPath())
 	if awsapi.Denied(err) {
 		return nil, nil
 	}
@@ -178,54 +171,59 @@ func (k *Keeper) Collect(ctx context.Context, inUse sets.Set[string]) ([]string,
 		return nil, err
 	}
 	var deleted []string
-	for _, profile := range k.overdue(profiles, inUse) {
-		if err := k.delete(ctx, profile); err != nil {
-			return deleted, err
+	var errs []error
+	for _, name := range k.overdue(names, inUse) {
+		gone, err := k.delete(ctx, name, "")
+		if errs = append(errs, err); gone {
+			deleted = append(deleted, name)
 		}
-		deleted = append(deleted, nameOf(profile))
 	}
-	return deleted, nil
+	return deleted, errors.Join(errs...)
 }
 
-func (k *Keeper) overdue(profiles []types.InstanceProfile, inUse sets.Set[string]) []types.InstanceProfile {
+func (k *Keeper) overdue(names []string, inUse sets.Set[string]) []string {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	now, since := k.clock.Now(), map[string]time.Time{}
-	var overdue []types.InstanceProfile
-	for _, profile := range profiles {
-		if name := nameOf(profile); !inUse.Has(name) {
-			if since[name] = lo.ValueOr(k.unusedSince, name, now); now.Sub(since[name]) >= unusedGrace {
-				overdue = append(overdue, profile)
-			}
+	var overdue []string
+	for _, name := range names {
+		if inUse.Has(name) {
+			continue
+		}
+		if since[name] = lo.ValueOr(k.unusedSince, name, now); now.Sub(since[name]) >= unusedGrace {
+			overdue = append(overdue, name)
 		}
 	}
 	k.unusedSince = since
 	return overdue
 }
 
-func nameOf(profile types.InstanceProfile) string { return aws.ToString(profile.InstanceProfileName) }
-
-func (k *Keeper) list(ctx context.Context, prefix string) ([]types.InstanceProfile, error) {
+func (k *Keeper) list(ctx context.Context, prefix string) ([]string, error) {
 	pager := iam.NewListInstanceProfilesPaginator(k.iam, &iam.ListInstanceProfilesInput{PathPrefix: &prefix})
-	return awsapi.Collect(ctx, pager, func(page *iam.ListInstanceProfilesOutput) []types.InstanceProfile {
-		return lo.Filter(page.InstanceProfiles, func(p types.InstanceProfile, _ int) bool {
-			return strings.HasPrefix(aws.ToString(p.Path), prefix)
+	return awsapi.Collect(ctx, pager, func(page *iam.ListInstanceProfilesOutput) []string {
+		return lo.FilterMap(page.InstanceProfiles, func(p types.InstanceProfile, _ int) (string, bool) {
+			return aws.ToString(p.InstanceProfileName), strings.HasPrefix(aws.ToString(p.Path), prefix)
 		})
 	})
 }
 
-func (k *Keeper) delete(ctx context.Context, profile types.InstanceProfile) error {
-	name := profile.InstanceProfileName
-	k.ensured.Forget(*name)
+// delete takes only a profile that was made for the class, or for any if className is empty. A list does not show the
+// tags that tell.
+func (k *Keeper) delete(ctx context.Context, name, className string) (deleted bool, err error) {
+	profile, err := k.get(ctx, name)
+	if owner := k.classOf(profile); owner == "" || (className != "" && owner != className) {
+		return false, err
+	}
+	k.ensured.Forget(name)
 	for _, role := range profile.Roles {
-		_, err := k.iam.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: name, RoleName: role.RoleName})
+		_, err := k.iam.RemoveRoleFromInstanceProfile(ctx, &iam.RemoveRoleFromInstanceProfileInput{InstanceProfileName: &name, RoleName: role.RoleName})
 		if err := unlessGone(err); err != nil {
-			return fmt.Errorf("emptying instance profile %s: %w", *name, err)
+			return false, fmt.Errorf("emptying instance profile %s: %w", name, err)
 		}
 	}
-	_, err := k.iam.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: name})
+	_, err = k.iam.DeleteInstanceProfile(ctx, &iam.DeleteInstanceProfileInput{InstanceProfileName: &name})
 	if err := unlessGone(err); err != nil {
-		return fmt.Errorf("deleting instance profile %s: %w", *name, err)
+		return false, fmt.Errorf("deleting instance profile %s: %w", name, err)
 	}
-	return nil
+	return true, nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // Interval is how often Check should be called.
-const Interval = time.Minute
+const Interval = 20 * time.Second
 
 // Check publishes a warning, once a day, on each such node.
 func Check(ctx context.Context, cluster *state.Cluster) error {

@@ -1,0 +1,240 @@
+package interruption_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/awstest"
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/instance"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/interruption"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/nodeclass"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/awssim"
+	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/controlplane"
+)
+
+func TestMain(m *testing.M) { controllertest.Main(m, controlplane.Options{}) }
+
+type world struct {
+	*controllertest.World
+	*interruption.Controller
+}
+
+func newWorld(t *testing.T) world {
+	w := controllertest.New(t)
+	return world{w, interruption.New(w.Cluster, w.Provider)}
+}
+
+// launch returns a claim that has an instance, and that instance's ID.
+func (w world) launch(name, capacityType string) (*v1.NodeClaim, string) {
+	claim := awstest.Claim(name, capacityType, "m5.large")
+	w.Create(claim)
+	w.Launch()
+	w.Refresh(claim)
+	return claim, instance.ID(claim.Status.ProviderID)
+}
+
+// drain polls until the queue has nothing more to give.
+func (w world) drain() {
+	for range len(w.Messages())/10 + 1 {
+		w.Must(w.Poll(w.Ctx))
+	}
+}
+
+func (w world) deleting(claim *v1.NodeClaim) bool {
+	return !w.Refresh(claim) || claim.DeletionTimestamp != nil
+}
+
+func (w world) refreshClass() {
+	request := reconcile.Request{}
+	request.Name = "default"
+	lo.Must(nodeclass.New(w.Cluster, w.Provider, w.Clock, nil).Reconcile(w.Ctx, request))
+}
+
+func TestNotices(t *testing.T) {
+	for event, tc := range map[string]struct {
+		happen  func(w world, id string) error
+		deletes bool
+	}{
+		"SpotInterrupted":             {func(w world, id string) error { return w.Interrupt(id, awssim.SpotNotice) }, true},
+		"SpotRebalanceRecommendation": {func(w world, id string) error { return w.RecommendRebalance(id) }, false},
+		"InstanceUnhealthy":           {func(w world, id string) error { return w.ScheduleRetirement(id, w.Clock.Now().Add(time.Hour)) }, true},
+		"InstanceStopping":            {func(w world, id string) error { return w.Stop(id) }, true},
+		"InstanceTerminating":         {func(w world, id string) error { return w.Terminate(id) }, true},
+	} {
+		t.Run(event, func(t *testing.T) {
+			w := newWorld(t)
+			claim, id := w.launch("hit", v1.CapacityTypeSpot)
+			bystander, _ := w.launch("bystander", v1.CapacityTypeSpot)
+			nodes := w.Up(claim, bystander)
+			w.Must(tc.happen(w, id))
+			w.drain()
+			if w.deleting(claim) != tc.deletes || w.deleting(bystander) || len(w.Messages()) > 0 {
+				t.Errorf("deleting: %t, and the bystander %t; messages left: %v", w.deleting(claim), w.deleting(bystander), w.Messages())
+			}
+			w.ExpectEvent(nodes[0].Name+":", event)
+		})
+	}
+}
+
+func TestAReplacementAvoidsTheInterruptedPool(t *testing.T) {
+	w := newWorld(t)
+	claim, id := w.launch("first", v1.CapacityTypeSpot)
+	w.Must(w.Interrupt(id, awssim.SpotNotice))
+	w.drain()
+	if next, _ := w.launch("second", v1.CapacityTypeSpot); next.Labels[corev1.LabelTopologyZone] == claim.Labels[corev1.LabelTopologyZone] {
+		t.Errorf("both are in %s", next.Labels[corev1.LabelTopologyZone])
+	}
+}
+
+func TestMalformedAndForeignMessagesAreDropped(t *testing.T) {
+	w := newWorld(t)
+	claim, _ := w.launch("ours", v1.CapacityTypeSpot)
+	for _, body := range []string{
+		"not json", `{"detail":7}`,
+		`{"source":"aws.ec2","detail-type":"EC2 Spot Instance Interruption Warning","detail":{"instance-id":"i-0abc"}}`,
+	} {
+		w.SendMessage(body)
+	}
+	w.drain()
+	if logged := w.Logs("malformed"); len(logged) != 2 || len(w.Messages()) > 0 || w.deleting(claim) {
+		t.Errorf("logged %v; left %v; deleting: %t", logged, w.Messages(), w.deleting(claim))
+	}
+}
+
+func TestAWarningWaitsForTheClaimToNameItsInstance(t *testing.T) {
+	w := newWorld(t)
+	claim := awstest.Claim("late", v1.CapacityTypeSpot, "m5.large")
+	w.Create(claim)
+	mend := w.Inject(awssim.Fault{Action: "CreateFleet", LoseReply: true})
+	w.Launch()
+	mend()
+	w.Must(w.Interrupt(w.Instances()[0].ID, awssim.SpotNotice))
+	w.drain()
+	w.Clock.Step(30 * time.Second)
+	w.Launch()
+	if w.drain(); !w.deleting(claim) {
+		t.Error("the warning was lost")
+	}
+}
+
+func TestAnInstanceThatDiesBeforeJoiningIsLeftToTheCollector(t *testing.T) {
+	w := newWorld(t)
+	w.DieOnLaunch("Client.InvalidKMSKey.InvalidState")
+	claim, _ := w.launch("doomed", v1.CapacityTypeOnDemand)
+	if w.drain(); w.deleting(claim) {
+		t.Fatal("the claim was deleted without a cause")
+	}
+	w.Collect(time.Minute)
+	w.ExpectEvent("doomed", "KMS key")
+}
+
+func TestAStatusCheckMustFailForTwoMinutes(t *testing.T) {
+	for _, check := range []awssim.StatusCheck{awssim.InstanceCheck, awssim.SystemCheck} {
+		t.Run(string(check), func(t *testing.T) {
+			w := newWorld(t)
+			claim, id := w.launch("ill", v1.CapacityTypeOnDemand)
+			w.Must(w.Impair(id, check))
+			for minute, want := range []bool{false, false, true} {
+				w.Must(w.CheckStatus(w.Ctx))
+				if w.deleting(claim) != want || lo.HasKey(claim.Annotations, v1.AnnotationTerminationTimestamp) != want {
+					t.Errorf("after %d minutes: deleting is %t, with the annotations %v", minute, !want, lo.Keys(claim.Annotations))
+				}
+				w.Clock.Step(time.Minute)
+			}
+		})
+	}
+}
+
+func TestMaintenanceSparesLocalDataUntilItIsReleased(t *testing.T) {
+	w := newWorld(t)
+	claim, id := w.launch("db", v1.CapacityTypeOnDemand)
+	node := w.Up(claim)[0]
+	w.Patch(node, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, corev1.LabelHostname, node.Name))
+	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: corev1.PersistentVolumeSpec{
+		Capacity: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/mnt"}},
+		ClaimRef:               &corev1.ObjectReference{Namespace: "default", Name: "data"},
+		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node.Name}}},
+		}}}},
+	}}
+	w.Create(volume)
+	volume.Status.Phase = corev1.VolumeBound
+	w.Must(w.Kube.Status().Update(w.Ctx, volume))
+
+	w.Must(w.ScheduleRetirement(id, w.Clock.Now().Add(time.Hour)))
+	w.drain()
+	if w.Must(w.CheckStatus(w.Ctx)); w.deleting(claim) {
+		t.Fatal("a node with local data was removed")
+	}
+	w.ExpectEvent("DisruptionBlocked", "disk")
+
+	w.Patch(node, fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, marks.ReleaseLocalVolumes))
+	if w.Must(w.CheckStatus(w.Ctx)); !w.deleting(claim) || lo.HasKey(claim.Annotations, v1.AnnotationTerminationTimestamp) {
+		t.Error("the released node is not being drained in good order")
+	}
+}
+
+func TestAnOldPolicyIsNoError(t *testing.T) {
+	w := newWorld(t)
+	w.launch("any", v1.CapacityTypeOnDemand)
+	w.SetPolicy(awssim.StockPolicyV1)
+	for range 5 {
+		w.Must(w.CheckStatus(w.Ctx))
+		w.Clock.Step(time.Minute)
+	}
+	w.Must(nodeclass.New(w.Cluster, w.Provider, w.Clock, nil).Collect(w.Ctx))
+	if denied := w.Denied(); len(denied) != 2 {
+		t.Errorf("refused: %v, want one status check and one list of profiles", denied)
+	}
+}
+
+func (w world) reserve(r awssim.Reservation) (*v1.NodeClaim, string) {
+	r.InstanceType, r.Zone, r.Count, r.Tags = "m5.large", "us-east-1a", 1, map[string]string{"for": "us"}
+	id := w.AddReservation(r).ID
+	w.Patch(&awsv1.EC2NodeClass{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, `{"spec":{"capacityReservationSelectorTerms":[{"tags":{"for":"us"}}]}}`)
+	w.refreshClass()
+	claim, _ := w.launch("reserved", v1.CapacityTypeReserved)
+	return claim, id
+}
+
+func TestANodeOutlivesItsReservationOnDemand(t *testing.T) {
+	w := newWorld(t)
+	claim, id := w.reserve(awssim.Reservation{})
+	node := w.Up(claim)[0]
+	for _, want := range []string{"reserved " + id, "on-demand "} {
+		w.Clock.Step(10 * time.Minute)
+		w.refreshClass()
+		w.Must(w.CheckReservations(w.Ctx))
+		w.Refresh(claim)
+		w.Refresh(node)
+		for _, labels := range []map[string]string{claim.Labels, node.Labels} {
+			if got := labels[v1.LabelCapacityType] + " " + labels[awsv1.LabelCapacityReservationID]; got != want {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		}
+		_ = w.EndReservation(id) // the second time it has ended already
+	}
+}
+
+func TestACapacityBlockIsDrainedFortyMinutesBeforeItsEnd(t *testing.T) {
+	w := newWorld(t)
+	claim, _ := w.reserve(awssim.Reservation{CapacityBlock: true, EndsAt: w.Clock.Now().Add(60 * time.Minute)})
+	for _, want := range []bool{false, true} {
+		w.Clock.Step(10 * time.Minute)
+		if w.Must(w.CheckReservations(w.Ctx)); w.deleting(claim) != want {
+			t.Errorf("deleting is %t", !want)
+		}
+	}
+}
