@@ -7,7 +7,6 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
@@ -46,9 +45,8 @@ type Controller struct {
 	busy  bool
 	batch *batch
 	// progress is when each move, by ID, was last seen to get anywhere.
-	progress  map[string]time.Time
-	setbacks  map[string]setback
-	receiving map[string]time.Time
+	progress map[string]time.Time
+	setbacks map[string]setback
 	// refused is when an eviction was last refused, by pod name.
 	refused map[string]time.Time
 }
@@ -57,7 +55,7 @@ type Controller struct {
 func New(cluster *state.Cluster, config Config) *Controller {
 	return &Controller{
 		cluster: cluster, config: config, progress: map[string]time.Time{}, setbacks: map[string]setback{},
-		receiving: map[string]time.Time{}, refused: map[string]time.Time{},
+		refused: map[string]time.Time{},
 	}
 }
 
@@ -95,19 +93,12 @@ func (c *Controller) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
 
 // memory returns what still holds of all that is remembered, and forgets the rest.
 func (c *Controller) memory(snap *snapshot.Snapshot) disruption.Memory {
-	memory := disruption.Memory{Resting: map[string]string{}, Receiving: sets.New[string](), Outlook: c.outlook}
+	memory := disruption.Memory{Resting: map[string]string{}, Outlook: c.outlook}
 	for name, s := range c.setbacks {
 		if snap.Node(name) == nil {
 			delete(c.setbacks, name)
 		} else if snap.Now.Before(s.until) {
 			memory.Resting[name] = s.why
-		}
-	}
-	for name, until := range c.receiving {
-		if snap.Now.Before(until) {
-			memory.Receiving.Insert(name)
-		} else {
-			delete(c.receiving, name)
 		}
 	}
 	return memory

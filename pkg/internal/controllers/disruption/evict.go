@@ -10,6 +10,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -31,11 +32,11 @@ const refusalPause = 5 * time.Second
 func (c *Controller) evictNext(ctx context.Context, snap *snapshot.Snapshot, steps []disruption.Step) error {
 	maps.DeleteFunc(c.refused, func(_ string, at time.Time) bool { return snap.Now.Sub(at) >= refusalPause })
 	next := disruption.NextBatch(snap, steps, c.outlook, c.config.Steering, sets.KeySet(c.refused))
-	if err := c.prepare(ctx, snap, next); err != nil {
+	if err := c.noteArrivals(ctx, next.Evictions, snap.Now); err != nil {
 		return err
 	}
-	if len(next.Evictions) == 0 {
-		return nil
+	if err := c.prepare(ctx, snap, next); err != nil || len(next.Evictions) == 0 {
+		return err
 	}
 	before := runningByOwner(snap.Pods, nil)
 	c.batch = &batch{
@@ -62,18 +63,25 @@ func (c *Controller) evictNext(ctx context.Context, snap *snapshot.Snapshot, ste
 		default:
 			c.batch.add(e, before, c.cluster.Clock.Now())
 			c.progress[e.Move.ID] = snap.Now
-			c.noteReceiving(e.To, snap.Now)
 		}
 	}
 	return nil
 }
 
-// noteReceiving keeps a node a target although the pod that berth sends it restarts its consolidateAfter.
-func (c *Controller) noteReceiving(n *snapshot.Node, now time.Time) {
-	if n.Pool != nil {
-		window, _ := n.Pool.Object.Spec.Disruption.ConsolidateAfter.Get()
-		c.receiving[n.Name] = now.Add(window + returnLimit + longestStop)
+// noteArrivals records on the destinations' claims that moved pods are coming, which makes them dearer to move again.
+func (c *Controller) noteArrivals(ctx context.Context, evictions []disruption.Eviction, now time.Time) error {
+	moves := map[*snapshot.Node]int{}
+	for _, e := range evictions {
+		moves[e.To] = max(moves[e.To], disruption.TimesMoved(e.To, now), 1+disruption.TimesMoved(e.Pod.Node, now))
 	}
+	return parallel.Each(ctx, lo.UniqMap(evictions, func(e disruption.Eviction, _ int) *snapshot.Node { return e.To }), func(n *snapshot.Node) error {
+		if n.Claim == nil {
+			return nil
+		}
+		return editLatest(ctx, c.cluster, n.Claim, state.Edit, func(claim *v1.NodeClaim) {
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, marks.Received, marks.Arrival{At: now.UTC().Truncate(time.Minute), Moves: moves[n]}.Encode())
+		})
+	})
 }
 
 // beginDrain takes a node out of its load balancers, and records that its move has begun to evict.

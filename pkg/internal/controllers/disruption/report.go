@@ -39,6 +39,7 @@ var eventOf = map[string]string{
 	disruption.KeptVolumeAttaching:  "",
 	disruption.KeptConsolidateAfter: "",
 	disruption.KeptBackoff:          "",
+	disruption.KeptNotPriced:        "",
 	disruption.KeptLater:            "",
 }
 

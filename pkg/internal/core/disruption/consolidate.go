@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/fnv"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -39,7 +40,7 @@ func (p *pass) consolidate() {
 		for _, n := range candidates {
 			p.postpone(n, because(KeptLater, "the last round of consolidation has not finished"))
 		}
-		p.priceAdopted(adopted, targets)
+		p.keepAdopted(adopted, p.memory.Outlook.settled.adoptedSaving)
 		return
 	}
 	key := p.keyOf(candidates, adopted, targets)
@@ -49,7 +50,7 @@ func (p *pass) consolidate() {
 		return
 	}
 	moves := len(p.round.Moves)
-	for h := range p.neighbourhoods(candidates, targets) {
+	for h := range p.neighbourhoods(candidates, targets, effort) {
 		h.consolidate()
 	}
 	p.priceAdopted(adopted, targets)
@@ -112,35 +113,50 @@ func (p *pass) lastRoundGoesOn() bool {
 
 // priceAdopted works out what the adopted nodes could save, and leaves them alone.
 func (p *pass) priceAdopted(adopted, targets []*snapshot.Node) {
-	for h := range p.neighbourhoods(adopted, targets) {
+	var saving float64
+	for h := range p.neighbourhoods(adopted, targets, effort/2) {
 		if going := h.search(anySet); going != 0 {
-			p.round.AdoptedSaving += priceOf(h.members(going)) - h.try(going).cost
+			saving += priceOf(h.members(going)) - h.try(going).cost
 		}
 	}
+	p.keepAdopted(adopted, saving)
+}
+
+func (p *pass) keepAdopted(adopted []*snapshot.Node, saving float64) {
+	p.round.AdoptedSaving, p.round.Outlook.settled.adoptedSaving = saving, saving
 	for _, n := range adopted {
 		p.keep(n, because(KeptAdopted, "Karpenter launched it; with the annotation %s=true on their pools, such nodes would cost about $%.0f a month less",
 			marks.ConsolidateAdopted, p.round.AdoptedSaving*hoursPerMonth))
 	}
 }
 
-// neighbourhoods cuts the candidates into groups that are searched one after another, the emptiest of each pool first.
-// That keeps the work in proportion to the cluster's size.
-func (p *pass) neighbourhoods(candidates, targets []*snapshot.Node) func(func(*neighbourhood) bool) {
-	emptiestFirst := func(a, b *snapshot.Node) int { return cmp.Compare(p.costs.load(a).fullness, p.costs.load(b).fullness) }
-	slices.SortStableFunc(candidates, emptiestFirst)
-	if len(candidates) > largestNeighbourhood {
-		slices.SortStableFunc(candidates, func(a, b *snapshot.Node) int { return strings.Compare(a.Pool.Name, b.Pool.Name) })
+// neighbourhoods cuts the candidates into groups that are searched one after another, the least efficient first. Each
+// may use half of the effort that is left, and they take turns at being second, so that none goes without for ever.
+func (p *pass) neighbourhoods(candidates, targets []*snapshot.Node, effort int) iter.Seq[*neighbourhood] {
+	efficiency := p.efficiencies(candidates)
+	worstFirst := func(a, b *snapshot.Node) int { return cmp.Compare(efficiency[a], efficiency[b]) }
+	slices.SortStableFunc(candidates, func(a, b *snapshot.Node) int {
+		return cmp.Or(strings.Compare(a.Pool.Name, b.Pool.Name), worstFirst(a, b))
+	})
+	groups := make([][]*snapshot.Node, (len(candidates)+largestNeighbourhood-1)/largestNeighbourhood)
+	for i := range groups {
+		groups[i] = slices.SortedStableFunc(slices.Values(candidates[i*len(candidates)/len(groups):(i+1)*len(candidates)/len(groups)]), worstFirst)
 	}
-	targets = slices.SortedStableFunc(slices.Values(targets), emptiestFirst)
-	groups := (len(candidates) + largestNeighbourhood - 1) / largestNeighbourhood
+	slices.SortStableFunc(groups, func(a, b []*snapshot.Node) int { return worstFirst(a[0], b[0]) })
+	if len(groups) > 2 && !p.Now.IsZero() {
+		turn := 1 + int(p.Now.Unix()/int64(refresh.Seconds()))%(len(groups)-1)
+		groups[1], groups[turn] = groups[turn], groups[1]
+	}
+	targets = slices.SortedStableFunc(slices.Values(targets), func(a, b *snapshot.Node) int { return cmp.Compare(fullness(a), fullness(b)) })
 	return func(yield func(*neighbourhood) bool) {
 		unsearched := sets.New(candidates...)
-		for i := range groups {
-			nodes := slices.Clone(candidates[i*len(candidates)/groups : (i+1)*len(candidates)/groups])
-			slices.SortStableFunc(nodes, emptiestFirst)
-			if !yield(p.newNeighbourhood(nodes, targets, unsearched, effort/groups)) {
+		for i, nodes := range groups {
+			share := effort / min(2, len(groups)-i)
+			h := p.newNeighbourhood(nodes, targets, unsearched, share)
+			if !yield(h) {
 				return
 			}
+			effort -= share - h.effort
 			unsearched.Delete(nodes...)
 		}
 	}

@@ -3,10 +3,12 @@ package disruption
 import (
 	"math"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 )
@@ -16,6 +18,9 @@ const (
 	evictionPrice = 0.0001
 	// balance is the least share of a Balanced pool's price that a move must save, for each share of its pods moved.
 	balance = 0.5
+	// movedLately is how long a move makes another of the same pods dearer, by sorer times the least saving each time.
+	movedLately = time.Hour
+	sorer       = 4
 )
 
 // podCost weighs an eviction: 1 for an ordinary pod, and from 0 to 10 by its priority and deletion cost.
@@ -37,22 +42,17 @@ type load struct {
 	pods, attachments int
 	// cost is the sum of the pods' costs.
 	cost float64
-	// fullness is the larger of the shares of CPU and memory that pods have asked for.
-	fullness float64
+	// cpu and memory are what those pods ask for.
+	cpu, memory float64
 }
 
 func loadOf(n *snapshot.Node) load {
 	var l load
-	var cpu, memory int64
 	for _, pod := range n.Pods {
-		cpu, memory = cpu+pod.Requests.At(resources.CPU), memory+pod.Requests.At(resources.Memory)
 		if pod.Movable() {
+			l.cpu, l.memory = l.cpu+float64(pod.Requests.At(resources.CPU)), l.memory+float64(pod.Requests.At(resources.Memory))
 			l.pods, l.attachments, l.cost = l.pods+1, l.attachments+pod.Attachments, l.cost+podCost(pod.Object)
 		}
-	}
-	if n.Object != nil {
-		room := n.Object.Status.Allocatable
-		l.fullness = max(float64(cpu)/float64(max(1, room.Cpu().MilliValue())), float64(memory)/float64(max(1, room.Memory().Value())))
 	}
 	return l
 }
@@ -60,13 +60,15 @@ func loadOf(n *snapshot.Node) load {
 // costs weighs savings against disruption, and remembers its sums.
 type costs struct {
 	minSaving float64
+	now       time.Time
+	hurdles   map[*snapshot.Node]float64
 	loads     map[*snapshot.Node]load
 	// rates is, for a Balanced pool, its price for each unit of disruption.
 	rates map[*snapshot.Pool]float64
 }
 
-func newCosts(minSaving float64) *costs {
-	return &costs{minSaving, map[*snapshot.Node]load{}, map[*snapshot.Pool]float64{}}
+func newCosts(minSaving float64, now time.Time) *costs {
+	return &costs{minSaving, now, map[*snapshot.Node]float64{}, map[*snapshot.Node]load{}, map[*snapshot.Pool]float64{}}
 }
 
 func (c *costs) load(n *snapshot.Node) load {
@@ -83,12 +85,30 @@ func (c *costs) empty(n *snapshot.Node) bool { return c.load(n).cost == 0 }
 
 // hurdle is the hourly saving below which a node is not worth disturbing.
 func (c *costs) hurdle(n *snapshot.Node) float64 {
-	l := c.load(n)
-	hurdle := c.minSaving*n.Price + evictionPrice*(l.cost+float64(l.attachments))
+	if hurdle, known := c.hurdles[n]; known {
+		return hurdle
+	}
+	l, share := c.load(n), c.minSaving
+	if times := TimesMoved(n, c.now); times > 0 {
+		share = max(share, min(sorer*float64(times)*share, 0.5))
+	}
+	hurdle := share*n.Price + evictionPrice*(l.cost+float64(l.attachments))
 	if n.Pool.Object.Spec.Disruption.ConsolidationPolicy == v1.ConsolidationPolicyBalanced {
 		hurdle = max(hurdle, balance*c.rate(n.Pool)*(1+l.cost))
 	}
+	c.hurdles[n] = hurdle
 	return hurdle
+}
+
+// TimesMoved is how often in a row some of a node's pods have lately been moved. Without a clock it is 0.
+func TimesMoved(n *snapshot.Node, now time.Time) int {
+	if n.Claim == nil || now.IsZero() {
+		return 0
+	}
+	if arrival := marks.ArrivalOf(n.Claim.Annotations); now.Sub(arrival.At) < movedLately {
+		return arrival.Moves
+	}
+	return 0
 }
 
 func (c *costs) rate(pool *snapshot.Pool) float64 {

@@ -29,8 +29,6 @@ type Options struct {
 type Memory struct {
 	// Resting says, by node name, why a move of the node was undone lately.
 	Resting map[string]string
-	// Receiving are the nodes that moves have lately sent pods to. They may take more within consolidateAfter.
-	Receiving sets.Set[string]
 	// Outlook is that of the last round.
 	Outlook Outlook
 }
@@ -119,7 +117,7 @@ func Decide(snap *snapshot.Snapshot, options Options, memory Memory) *Round {
 	p := &pass{
 		Snapshot: snap, options: options, memory: memory,
 		session: solver.NewSession(snap), pdbs: eviction.NewBudgets(snap.Budgets), budgets: NewBudgets(snap),
-		costs: newCosts(options.MinSaving), decided: sets.New[*snapshot.Node](), replacements: sets.New[string](),
+		costs: newCosts(options.MinSaving, snap.Now), decided: sets.New[*snapshot.Node](), replacements: sets.New[string](),
 	}
 	p.round = &Round{
 		Kept: map[string]Verdict{}, Eligible: map[Reason]int{}, Outlook: Outlook{Going: sets.New[string]()}, base: p.session.Base(),
@@ -197,13 +195,14 @@ func (p *pass) addDue(n *snapshot.Node, reason Reason, format string, args ...an
 	p.round.Due = append(p.round.Due, Due{n, reason, fmt.Sprintf(format, args...)})
 }
 
-// targets returns the nodes that may take moved pods: running, ready and not about to go.
+// targets returns the nodes that may take moved pods: running, ready and not about to go. A node within its
+// consolidateAfter takes none for price, unless it is berth that has been sending it pods.
 func (p *pass) targets(reason Reason) []*snapshot.Node {
 	return slices.DeleteFunc(slices.Clone(p.Nodes), func(n *snapshot.Node) bool {
 		if !serving(n) || p.decided.Has(n) || p.round.Outlook.Going.Has(n.Name) {
 			return true
 		}
-		return reason != Drifted && n.Pool != nil && QuietIn(n, p.Now) > 0 && !p.memory.Receiving.Has(n.Name)
+		return reason != Drifted && n.Pool != nil && QuietIn(n, p.Now) > 0 && TimesMoved(n, p.Now) == 0
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -17,10 +18,11 @@ const (
 	largestNeighbourhood = 64
 	// mostOutside is how many of the nodes that stay anyway are offered to a neighbourhood's pods, the emptiest first.
 	mostOutside = 64
-	// effort bounds the refinement of one round, in pods placed. Each question also counts as perQuestion pods.
-	effort      = 120_000
-	perQuestion = 40
-	// prefixSteps is how many sizes of "the emptiest so many nodes" are tried as a start.
+	// effort bounds the questions of one round that may buy nodes, in pods placed. Each also counts as perQuestion pods.
+	// Once it is spent, the search only asks whether pods fit on the nodes that exist, which costs far less.
+	effort      = 70_000
+	perQuestion = 250
+	// prefixSteps is how many sizes of "the least efficient so many nodes" are tried as a start.
 	prefixSteps = 8
 	// noise is a difference in hourly price that is only rounding.
 	noise = 1e-9
@@ -34,7 +36,7 @@ func anySet(nodeSet) bool { return true }
 // neighbourhood is a group of candidates among which the search chooses the ones to give up.
 type neighbourhood struct {
 	*pass
-	// nodes are the candidates, the emptiest first.
+	// nodes are the candidates, the least efficient first.
 	nodes []*snapshot.Node
 	// receptive are those that may take pods, and movable those whose pods have somewhere to go.
 	receptive, movable nodeSet
@@ -48,6 +50,8 @@ type trial struct {
 	// cost is the price of the new nodes, and gain the saving beyond the hurdles.
 	cost, gain float64
 	stuck      Verdict
+	// unpriced means that new nodes would be needed, and that there was no effort left to ask for them.
+	unpriced bool
 }
 
 func (p *pass) newNeighbourhood(nodes, targets []*snapshot.Node, unsearched sets.Set[*snapshot.Node], effort int) *neighbourhood {
@@ -70,7 +74,7 @@ func (h *neighbourhood) members(set nodeSet) []*snapshot.Node {
 	return nodes
 }
 
-// staying returns the nodes that take pods if a set goes: those that stay anyway, then the fullest of the others.
+// staying returns the nodes that take pods if a set goes: those that stay anyway, then the best of the others.
 func (h *neighbourhood) staying(going nodeSet) []*snapshot.Node {
 	keepers := h.members(h.receptive &^ going)
 	slices.Reverse(keepers)
@@ -79,22 +83,22 @@ func (h *neighbourhood) staying(going nodeSet) []*snapshot.Node {
 
 // try asks the solver what it would cost to do without a set of nodes, as if there were no budgets.
 func (h *neighbourhood) try(set nodeSet) trial {
-	if t, known := h.trials[set]; known {
+	launch := h.effort > 0
+	if t, known := h.trials[set]; known && (!t.unpriced || !launch) {
 		return t
 	}
 	nodes := h.members(set)
 	result := h.session.Try(solver.Move{
-		Remove: nodes, Targets: h.staying(set), Launch: true, CapacityTypes: h.capacityTypes(nodes), Quick: true,
+		Remove: nodes, Targets: h.staying(set), Launch: launch, CapacityTypes: h.capacityTypes(nodes), Quick: true,
 	})
 	t := trial{cost: result.Cost(), gain: h.costs.worth(nodes...) - result.Cost()}
 	if len(result.Unplaced) > 0 {
-		t = trial{gain: math.Inf(-1), stuck: doNotFit(result)}
+		t = trial{gain: math.Inf(-1), stuck: doNotFit(result), unpriced: !launch}
 	}
 	h.session.Undo()
 	h.trials[set] = t
-	h.effort -= perQuestion
-	for _, n := range nodes {
-		h.effort -= h.costs.load(n).pods
+	if launch {
+		h.effort -= perQuestion + lo.SumBy(nodes, func(n *snapshot.Node) int { return h.costs.load(n).pods })
 	}
 	return t
 }
@@ -113,11 +117,12 @@ func allSpot(nodes []*snapshot.Node) bool {
 
 // search returns the best set of nodes to give up that it finds among those allowed. It may be empty.
 func (h *neighbourhood) search(allowed func(nodeSet) bool) nodeSet {
-	spare := max(h.effort, 0)
+	saved := h.effort * 2 / 3
+	h.effort -= saved
 	var foreseen, worthAlone nodeSet
 	for i, n := range h.nodes {
 		alone := h.try(1 << i)
-		if alone.stuck.keeps() {
+		if alone.stuck.keeps() && !alone.unpriced {
 			continue
 		}
 		h.movable |= 1 << i
@@ -128,10 +133,12 @@ func (h *neighbourhood) search(allowed func(nodeSet) bool) nodeSet {
 			worthAlone |= 1 << i
 		}
 	}
-	starts := []nodeSet{foreseen, h.bestPrefix(h.movable, allowed), h.bestPrefix(worthAlone, allowed), h.bestSingle(allowed)}
+	single := h.bestSingle(allowed)
+	h.effort += saved
+	h.try(foreseen)
+	starts := []nodeSet{foreseen, h.bestPrefix(h.movable, allowed), h.bestPrefix(worthAlone, allowed), single}
 	starts = slices.DeleteFunc(starts, func(set nodeSet) bool { return set == 0 || !allowed(set) })
-	slices.SortStableFunc(starts, func(a, b nodeSet) int { return cmp.Compare(h.try(b).gain, h.try(a).gain) })
-	h.effort = spare
+	slices.SortStableFunc(starts, func(a, b nodeSet) int { return cmp.Compare(h.trials[b].gain, h.trials[a].gain) })
 	var best nodeSet
 	for _, start := range starts {
 		best = h.better(best, h.climb(start, allowed))
@@ -149,14 +156,14 @@ func (h *neighbourhood) better(held, other nodeSet) nodeSet {
 func (h *neighbourhood) bestSingle(allowed func(nodeSet) bool) nodeSet {
 	var best nodeSet
 	for i := range h.nodes {
-		if allowed(1 << i) {
-			best = h.better(best, 1<<i)
+		if allowed(1<<i) && h.trials[1<<i].gain > h.trials[best].gain+noise {
+			best = 1 << i
 		}
 	}
 	return best
 }
 
-// bestPrefix returns the best of the sets made of the emptiest nodes among some, even if it saves nothing: a merge of
+// bestPrefix returns the best of the sets made of the least efficient nodes among some, even if it saves nothing: a merge of
 // many nodes cannot be reached one node at a time, but one that is nearly right can be mended.
 func (h *neighbourhood) bestPrefix(among nodeSet, allowed func(nodeSet) bool) nodeSet {
 	var prefixes []nodeSet
@@ -169,9 +176,15 @@ func (h *neighbourhood) bestPrefix(among nodeSet, allowed func(nodeSet) bool) no
 	if len(prefixes) == 0 {
 		return 0
 	}
-	best := prefixes[len(prefixes)-1]
-	for i := len(prefixes) - 1; i > 0; i -= 1 + len(prefixes)/prefixSteps {
+	step := 1 + len(prefixes)/prefixSteps
+	best := prefixes[min(step, len(prefixes)-1)]
+	for i := step; i < len(prefixes); i += step {
 		best = h.better(best, prefixes[i])
+	}
+	best = h.better(best, prefixes[len(prefixes)-1])
+	for ; step > 1; step = (step + 1) / 2 {
+		at, half := slices.Index(prefixes, best), (step+1)/2
+		best = h.better(h.better(best, prefixes[max(at-half, 0)]), prefixes[min(at+half, len(prefixes)-1)])
 	}
 	return best
 }

@@ -29,7 +29,7 @@ func (h *neighbourhood) consolidate() {
 	going := h.search(anySet)
 	moved := h.split(going)
 	if !moved && !withinBudgets(going) {
-		h.effort = share / 2
+		h.effort = max(h.effort, share/3)
 		going = h.search(withinBudgets)
 		moved = h.split(going)
 	}
@@ -52,10 +52,12 @@ func (h *neighbourhood) consolidate() {
 
 // verdict says why a node is worth keeping, by what giving it up alone would bring.
 func (h *neighbourhood) verdict(i int) Verdict {
-	n, alone := h.nodes[i], h.try(1<<i)
+	n, alone := h.nodes[i], h.trials[1<<i]
 	switch {
 	case h.session.Gained(n):
 		return because(KeptPodsPlanned, "it takes pods from the nodes that go")
+	case alone.unpriced:
+		return because(KeptNotPriced, "its pods do not fit on other nodes, and this round priced replacements only for nodes that look worse")
 	case h.capacityTypes(h.nodes[i:i+1]) != nil && alone.gain <= 0 && (alone.cost > 0 || alone.stuck.keeps()):
 		return because(KeptSpotToSpot, "its pods do not fit on other nodes, and replacing spot by spot needs the feature gate SpotToSpotConsolidation")
 	case alone.stuck.keeps():
@@ -159,7 +161,7 @@ func (p *pass) attempt(sources, targets []*snapshot.Node, launch bool) Verdict {
 	})
 	worst := lo.SumBy(result.New, func(n *solver.NewNode) float64 { return n.WorstPrice })
 	narrow := slices.ContainsFunc(result.New, func(n *solver.NewNode) bool {
-		return n.CapacityType == v1.CapacityTypeSpot && n.Options < spotVariety
+		return n.CapacityType == v1.CapacityTypeSpot && cheaperSpot(n, worth) < spotVariety
 	})
 	var verdict Verdict
 	switch {
@@ -176,4 +178,18 @@ func (p *pass) attempt(sources, targets []*snapshot.Node, launch bool) Verdict {
 	}
 	p.session.Undo()
 	return verdict
+}
+
+// cheaperSpot counts the spot offerings under a price that hold a new node's pods.
+func cheaperSpot(n *solver.NewNode, price float64) (count int) {
+	offers := n.Menu.Allowed
+	for _, pod := range n.Pods {
+		offers = offers.And(pod.Shape.Hard.Offers.Menus[n.Menu.ID])
+	}
+	for id := range offers.All() {
+		if offer := n.Menu.Offers[id]; offer.CapacityType == v1.CapacityTypeSpot && offer.Price < price && n.Menu.Size(id).Holds(n.Need) {
+			count++
+		}
+	}
+	return count
 }

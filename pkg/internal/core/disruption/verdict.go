@@ -38,6 +38,7 @@ const (
 	KeptPodsDoNotFit     = "PodsDoNotFit"
 	KeptNoSaving         = "NoSaving"
 	KeptSmallSaving      = "SmallSaving"
+	KeptNotPriced        = "NotPriced"
 	KeptSpotToSpot       = "SpotToSpot"
 	KeptLater            = "LaterRound"
 	KeptRepairBlocked    = "RepairBlocked"

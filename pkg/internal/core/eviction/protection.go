@@ -40,8 +40,11 @@ func InvalidProtection(pod *corev1.Pod) bool {
 	return err != nil || length <= 0
 }
 
-// Budgets foretells the Eviction API's answers. It holds PodDisruptionBudgets by namespace.
-type Budgets map[string][]budget
+// Budgets foretells the Eviction API's answers. It files each PodDisruptionBudget under one label that it demands.
+type Budgets map[label][]budget
+
+// label has no key for the budgets of a namespace that demand no particular label.
+type label struct{ namespace, key, value string }
 
 type budget struct {
 	*policyv1.PodDisruptionBudget
@@ -52,14 +55,37 @@ type budget struct {
 func NewBudgets(all []*policyv1.PodDisruptionBudget) Budgets {
 	budgets := Budgets{}
 	for _, pdb := range all {
-		if selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err == nil {
-			budgets[pdb.Namespace] = append(budgets[pdb.Namespace], budget{pdb, selector})
+		selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
+		if err != nil || pdb.Spec.Selector == nil {
+			continue
 		}
-	}
-	for _, list := range budgets {
-		slices.SortFunc(list, func(a, b budget) int { return strings.Compare(a.Name, b.Name) })
+		under := label{namespace: pdb.Namespace}
+		for key, value := range pdb.Spec.Selector.MatchLabels {
+			if key > under.key {
+				under.key, under.value = key, value
+			}
+		}
+		budgets[under] = append(budgets[under], budget{pdb, selector})
 	}
 	return budgets
+}
+
+// matching returns a pod's budgets, by name.
+func (b Budgets) matching(pod *corev1.Pod) []budget {
+	var matches []budget
+	look := func(key, value string) {
+		for _, candidate := range b[label{pod.Namespace, key, value}] {
+			if candidate.selector.Matches(labels.Set(pod.Labels)) {
+				matches = append(matches, candidate)
+			}
+		}
+	}
+	look("", "")
+	for key, value := range pod.Labels {
+		look(key, value)
+	}
+	slices.SortFunc(matches, func(a, b budget) int { return strings.Compare(a.Name, b.Name) })
+	return matches
 }
 
 // Refusal says why the Eviction API would refuse to evict a pod now, or returns "". It also reports whether that will
@@ -68,18 +94,14 @@ func (b Budgets) Refusal(pod *corev1.Pod) (why string, passing bool) {
 	if pod.DeletionTimestamp != nil || Finished(pod) || pod.Status.Phase == corev1.PodPending {
 		return "", false
 	}
-	var match *policyv1.PodDisruptionBudget
-	for _, candidate := range b[pod.Namespace] {
-		if !candidate.selector.Matches(labels.Set(pod.Labels)) {
-			continue
-		}
-		if match != nil {
-			return fmt.Sprintf("PodDisruptionBudgets %s and %s both match it", match.Name, candidate.Name), false
-		}
-		match = candidate.PodDisruptionBudget
+	matches := b.matching(pod)
+	if len(matches) == 0 {
+		return "", false
 	}
-	switch {
-	case match == nil || !ready(pod) && allowsUnhealthy(match):
+	switch match := matches[0].PodDisruptionBudget; {
+	case len(matches) > 1:
+		return fmt.Sprintf("PodDisruptionBudgets %s and %s both match it", match.Name, matches[1].Name), false
+	case !ready(pod) && allowsUnhealthy(match):
 		return "", false
 	case match.Status.ObservedGeneration < match.Generation:
 		return fmt.Sprintf("PodDisruptionBudget %s has not been evaluated since it changed", match.Name), true

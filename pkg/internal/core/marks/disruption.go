@@ -13,6 +13,8 @@ const (
 	// AvoidTaint turns evicted pods away from the nodes that are not meant for them. Its effect is PreferNoSchedule, or
 	// NoSchedule while their volumes detach.
 	AvoidTaint = "berth.sh/avoid"
+	// Received, on a NodeClaim, holds an encoded Arrival.
+	Received = "berth.sh/received"
 	// Adopted, on a NodeClaim, is "true" if Karpenter launched it.
 	Adopted = "berth.sh/adopted"
 )
@@ -61,4 +63,31 @@ func RemovalOf(annotations map[string]string) (Removal, bool) {
 		return Removal{}, false
 	}
 	return removal, true
+}
+
+const arrivalVersion = 1
+
+// Arrival is when a move last sent pods to a node.
+type Arrival struct {
+	Version int       `json:"version"`
+	At      time.Time `json:"at"`
+	// Moves is the most times that any of them may have been moved in a row.
+	Moves int `json:"moves"`
+}
+
+// Encode returns the value of the Received annotation.
+func (a Arrival) Encode() string {
+	a.Version = arrivalVersion
+	text, _ := json.Marshal(a) // a number and a present-day time always encode
+	return string(text)
+}
+
+// ArrivalOf reads the Received annotation. Without one that this release understands, it returns the zero value.
+func ArrivalOf(annotations map[string]string) Arrival {
+	var arrival Arrival
+	text, ok := annotations[Received]
+	if !ok || json.Unmarshal([]byte(text), &arrival) != nil || arrival.Version != arrivalVersion {
+		return Arrival{}
+	}
+	return arrival
 }
