@@ -1,8 +1,11 @@
 package packer
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
-const (
+var (
 	// window is how many items a pick chooses among. It keeps a fill's work apart from the size of the problem.
 	window = 96
 	// goodEnough is the share of a node's price that is not worth any more work.
@@ -11,7 +14,9 @@ const (
 	variety = 0.3
 	// slackWeight is how much a dimension that is not scarce steers a pick.
 	slackWeight = 0.5
-	mostSwaps   = 6
+	// misfit is how much a pick dislikes an item that is worth less than the room it takes.
+	misfit    = 2.0
+	mostSwaps = 6
 )
 
 // filler fills one bin at a time, reusing its memory.
@@ -19,8 +24,9 @@ type filler struct {
 	*packer
 	stock *stock
 	// room is what the node has left. aim is the part of it that should be used, and scale makes dimensions comparable.
-	room, aim, scale Vec
-	counts           []int
+	room, aim, scale, rates Vec
+	first                   int
+	counts                  []int
 	// slots are the items seen so far, open those of them that may still fit, and queue the items not yet seen.
 	slots []slot
 	open  []int
@@ -42,37 +48,34 @@ type slot struct {
 	capped      bool
 }
 
-// fill packs a bin from the stock without changing it, and then moves to a cheaper bin if that holds the same.
-// It returns nil if nothing fits. Noise makes repeated fills differ.
-func (f *filler) fill(s *stock, target prospect, noise float64) *load {
-	bin := &f.Bins[target.bin]
-	f.stock, f.room, f.noise = s, bin.Room, noise
+// fill packs a bin around a first item, without changing the stock, and then moves to a cheaper bin if that holds the
+// same. Noise makes repeated fills differ.
+func (f *filler) fill(s *stock, first, b int, noise float64) *load {
+	bin, prices := &f.Bins[b], s.pricesOf(first)
+	f.stock, f.room, f.noise, f.rates, f.first = s, bin.Room, noise, s.rates(prices, &bin.Room), first
 	f.slots, f.open, f.queue, f.patience = f.slots[:0], f.open[:0], s.lanes[bin.Lane], 4*window
-	prices := &s.prices[target.family]
 	f.takeAim(prices)
+	f.admit(first)
+	f.take(&f.slots[0], 1)
 	for f.pick() {
 	}
 	for range mostSwaps {
-		if f.dot(&prices.unit, &f.room) < goodEnough/4*bin.Price || !f.swap() {
+		if f.dot(&f.rates, &f.room) < goodEnough/4*bin.Price || !f.swap() {
 			break
-		}
-		f.open = f.open[:0]
-		for at := range f.slots {
-			f.open = append(f.open, at)
 		}
 		for f.pick() {
 		}
 	}
 	f.horizon = max(f.horizon, len(s.lanes[bin.Lane])-len(f.queue))
-	return f.unload(target.bin, prices)
+	return f.unload(b, prices)
 }
 
 // takeAim wants scarce dimensions full, and of the others the node's fair share, so that none turns scarce later.
 func (f *filler) takeAim(prices *price) {
-	share := f.dot(&prices.unit, &f.room) / f.dot(&prices.unit, &prices.demand)
+	share := f.dot(&f.rates, &f.room) / prices.total
 	for d := range f.Dims {
 		f.aim[d], f.scale[d] = f.room[d], 1/max(1, f.room[d])
-		if fair := share * prices.demand[d]; prices.unit[d]*prices.demand[d] < 2*floorShare*prices.total && fair < f.room[d] {
+		if fair := share * prices.demand[d]; d > 1 && fair < f.room[d] && !slices.Contains(prices.scarce, d) {
 			f.aim[d], f.scale[d] = fair, slackWeight/max(1, fair, f.room[d]/4)
 		}
 	}
@@ -80,33 +83,36 @@ func (f *filler) takeAim(prices *price) {
 
 // topUp moves items from the queue into the window.
 func (f *filler) topUp() {
-	for len(f.open) < window && len(f.queue) > 0 && (f.patience > 0 || len(f.slots) == 0) {
+	for len(f.open) < window && len(f.queue) > 0 && f.patience > 0 {
 		i := f.queue[0]
 		f.queue = f.queue[1:]
-		item := &f.Items[i]
-		if f.work++; f.left[i] == 0 {
+		if f.work++; f.left[i] == 0 || i == f.first {
 			continue
 		}
-		if f.patience--; !f.fits(&item.Need, &f.room) && len(f.slots) >= window || f.blocked(i) {
-			continue
+		if f.patience--; (len(f.slots) < window || f.fits(&f.Items[i].Need, &f.room)) && !f.blocked(i) {
+			f.admit(i)
 		}
-		next := slot{need: item.Need, item: i, left: f.left[i], urge: f.urge[i], capped: len(item.Caps) > 0}
-		next.value = f.dot(&f.stock.prices[f.Families[item.Group]].unit, &item.Need)
-		if f.noise > 0 {
-			next.urge += f.noise * f.random.Float64()
-		}
-		length := 0.0
-		for d := range f.Dims {
-			next.direction[d] = item.Need[d] * f.scale[d]
-			length += next.direction[d] * next.direction[d]
-		}
-		length = 1 / math.Sqrt(length+1e-18)
-		for d := range f.Dims {
-			next.direction[d] *= length
-		}
-		f.work += 4
-		f.open, f.slots = append(f.open, len(f.slots)), append(f.slots, next)
 	}
+}
+
+func (f *filler) admit(i int) {
+	item := &f.Items[i]
+	f.open, f.slots = append(f.open, len(f.slots)), slices.Grow(f.slots, 1)[:len(f.slots)+1]
+	s := &f.slots[len(f.slots)-1]
+	s.need, s.item, s.left, s.taken, s.capped = item.Need, i, f.left[i], 0, len(item.Caps) > 0
+	s.value = f.valueOf(f.stock.pricesOf(i), &f.itemMeasures[i])
+	s.urge = f.urge[i] - misfit*max(-0.1, 1-s.value/(f.dot(&f.rates, &s.need)+1e-18))
+	if f.noise > 0 {
+		s.urge += f.noise * f.random.Float64()
+	}
+	for d := range s.direction[:f.Dims] {
+		s.direction[d] = s.need[d] * f.scale[d]
+	}
+	inverse := 1 / math.Sqrt(f.dot(&s.direction, &s.direction)+1e-18)
+	for d := range s.direction[:f.Dims] {
+		s.direction[d] *= inverse
+	}
+	f.work += 8
 }
 
 func (f *filler) blocked(item int) bool {
@@ -129,7 +135,7 @@ func (f *filler) pick() bool {
 	}
 	length = 1 / math.Sqrt(length)
 	best, bestScore, kept := -1, math.Inf(-1), 0
-	f.work += len(f.open) + 4
+	f.work += len(f.open) + 12
 	for _, at := range f.open {
 		s := &f.slots[at]
 		if s.taken == s.left || !f.fits(&s.need, &f.room) || s.capped && f.blocked(s.item) {
@@ -177,6 +183,7 @@ func (f *filler) take(s *slot, count int) {
 // swap makes the one exchange of an item for another that adds most value, and reports whether there was any.
 func (f *filler) swap() bool {
 	var out, in *slot
+	outAt := 0
 	gain := 0.0
 	f.open = f.open[:0]
 	for at := range f.slots {
@@ -187,7 +194,7 @@ func (f *filler) swap() bool {
 	tried := 0
 	for at := len(f.slots) - 1; at >= 0 && tried < window/2; at-- {
 		old := &f.slots[at]
-		if old.taken == 0 || old.capped {
+		if old.taken == 0 || old.capped || at == 0 && old.taken == 1 {
 			continue
 		}
 		tried++
@@ -195,7 +202,7 @@ func (f *filler) swap() bool {
 		f.add(&room, &old.need, 1)
 		for _, other := range f.open {
 			if s := &f.slots[other]; s.value-old.value > gain && f.fits(&s.need, &room) {
-				out, in, gain = old, s, s.value-old.value
+				out, outAt, in, gain = old, at, s, s.value-old.value
 			}
 		}
 	}
@@ -205,11 +212,14 @@ func (f *filler) swap() bool {
 	}
 	f.take(out, -1)
 	f.take(in, 1)
+	if !slices.Contains(f.open, outAt) {
+		f.open = append(f.open, outAt)
+	}
 	return true
 }
 
 func (f *filler) unload(bin int, prices *price) *load {
-	l := &load{bin: bin}
+	l := &load{bin: bin, takes: make([]Take, 0, 16)}
 	crowded := false
 	for at := range f.slots {
 		if s := &f.slots[at]; s.taken > 0 {
@@ -221,13 +231,10 @@ func (f *filler) unload(bin int, prices *price) *load {
 			}
 		}
 	}
-	if l.takes == nil {
-		return nil
-	}
 	if crowded {
 		l.value += prices.node
 	}
-	if cheaper := f.cheapest(f.Bins[bin].Lane, &l.used, f.Bins[bin].Price); cheaper >= 0 {
+	if cheaper := f.stock.cheapest(f.Bins[bin].Lane, &l.used, f.Bins[bin].Price); cheaper >= 0 {
 		l.bin = cheaper
 	}
 	return l

@@ -6,7 +6,7 @@ import (
 )
 
 // The work that improving may take, in the packer's counted steps.
-const (
+var (
 	baseWork    = 400_000
 	workPerNode = 40_000
 	mostWork    = 4_000_000
@@ -14,6 +14,9 @@ const (
 	workPerRepack = 60_000
 	// closeEnough is how near the lower bound a packing must come to be left alone.
 	closeEnough = 1.003
+	branches    = 4
+	searchNoise = 0.4
+	mostTaken   = 3
 )
 
 // improve takes a few wasteful nodes apart at a time, and keeps their repacking when it is cheaper.
@@ -28,13 +31,14 @@ func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
 		if _, known := waste[l]; !known {
 			waste[l] = p.Bins[l.bin].Price
 			for _, take := range l.takes {
-				item := &p.Items[take.Item]
-				waste[l] -= float64(take.Count) * p.dot(&prices[p.Families[item.Group]].unit, &item.Need)
+				waste[l] -= float64(take.Count) * p.valueOf(&prices[p.Families[p.Items[take.Item].Group]], &p.itemMeasures[take.Item])
 			}
 		}
 		return waste[l]
 	}
+	excess := p.excess(prices)
 	cost, sorted := p.cost(nodes), false
+	var bins []int
 	for round, idle := 0, 0; len(nodes) > 0 && p.work < budget && cost > bound*closeEnough && idle < 8*len(nodes); round++ {
 		if !sorted {
 			slices.SortStableFunc(nodes, func(a, b *load) int { return cmp.Compare(wasteOf(b), wasteOf(a)) })
@@ -42,10 +46,19 @@ func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
 		}
 		places := p.choose(nodes, round)
 		var old []*load
+		wasted, price := 0.0, 0.0
 		for _, at := range places {
-			old = append(old, nodes[at])
+			old, wasted, price = append(old, nodes[at]), wasted+wasteOf(nodes[at]), price+p.Bins[nodes[at].bin].Price
 		}
-		if idle++; p.repack(&old, round) {
+		// A bin that is dearer than its contents can be worth, by more than these nodes waste, cannot improve on them.
+		bins = bins[:0]
+		for b := range p.Bins {
+			if p.Bins[b].Price < price && excess[b] < wasted+float64(p.Dims)*floorShare*price {
+				bins = append(bins, b)
+			}
+		}
+		p.work += len(p.Bins) / 2
+		if idle++; len(bins) > 0 && p.repack(&old, bins, round) {
 			for _, at := range places {
 				nodes[at] = nil
 			}
@@ -54,6 +67,20 @@ func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
 		}
 	}
 	return nodes
+}
+
+// excess returns, by bin, how far its price is above the most that its contents can be worth.
+func (p *packer) excess(prices []price) []float64 {
+	excess := make([]float64, len(p.Bins))
+	for b, bin := range p.Bins {
+		excess[b] = bin.Price
+		for family := range prices {
+			if p.serves[bin.Lane][family] {
+				excess[b] = min(excess[b], bin.Price-p.valueOf(&prices[family], &p.binMeasures[b]))
+			}
+		}
+	}
+	return excess
 }
 
 func (p *packer) cost(nodes []*load) float64 {
@@ -66,7 +93,7 @@ func (p *packer) cost(nodes []*load) float64 {
 
 // choose picks a few nodes, the wasteful ones more often, and mostly of one lane so that their items can mix.
 func (p *packer) choose(nodes []*load, round int) []int {
-	size := min(len(nodes), 2+(round+2)%3)
+	size := min(len(nodes), 2+(round+2)%mostTaken)
 	var places []int
 	for attempt := 0; len(places) < size && attempt < 12*size; attempt++ {
 		at := len(places)
@@ -84,18 +111,20 @@ func (p *packer) choose(nodes []*load, round int) []int {
 }
 
 // repack searches for cheaper nodes with the same contents, and reports whether it has put some in their place.
-func (p *packer) repack(nodes *[]*load, round int) bool {
+func (p *packer) repack(nodes *[]*load, bins []int, round int) bool {
 	var takes []Take
 	for _, l := range *nodes {
 		takes = append(takes, l.takes...)
 		p.charge(l.bin, -1)
 	}
-	search := search{stock: p.newStock(takes), bestCost: p.cost(*nodes) * (1 - 1e-6), deadline: p.work + workPerRepack, mostNodes: len(*nodes) + 2}
+	search := search{stock: p.newStock(takes, bins), bestCost: p.cost(*nodes) * (1 - 1e-6), deadline: p.work + workPerRepack, mostNodes: len(*nodes) + 2}
 	if round > 0 {
-		search.noise = 0.4 * p.random.Float64()
+		search.noise = searchNoise * p.random.Float64()
 	}
-	search.reprice()
-	search.explore(0, search.bound())
+	if bound := search.bound(); bound < search.bestCost*(1-goodEnough/2) {
+		search.arrange()
+		search.explore(0, bound)
+	}
 	for _, take := range takes {
 		p.left[take.Item] = 0
 	}
@@ -127,17 +156,16 @@ func (s *search) explore(spent, rest float64) {
 		return
 	}
 	var loads []*load
-	for _, next := range s.prospects(nil, s.bestCost-spent, 4*trials) {
+	first := s.largest[slices.IndexFunc(s.largest, func(i int) bool { return s.left[i] > 0 })]
+	for _, next := range s.prospects(nil, first, s.bestCost-spent, 2*branches) {
 		price := s.Bins[next.bin].Price
-		if len(loads) == trials || s.work > s.deadline {
+		if len(loads) == branches || s.work > s.deadline {
 			break
 		}
 		if spent+rest+price*(1-next.ratio) >= s.bestCost || s.noise > 0 && s.random.IntN(3) == 0 {
 			continue
 		}
-		if l := s.filler.fill(s.stock, next, s.noise); l != nil {
-			loads = append(loads, l)
-		}
+		loads = append(loads, s.filler.fill(s.stock, first, next.bin, s.noise))
 	}
 	slices.SortStableFunc(loads, func(a, b *load) int { return cmp.Compare(s.ratio(b), s.ratio(a)) })
 	for _, l := range loads {
@@ -162,8 +190,10 @@ func (s *search) single(below float64) *load {
 	for lane, groups := range s.Lanes {
 		all, pods := load{}, 0
 		for _, group := range groups {
-			s.add(&all.used, &s.demand[group], 1)
-			pods += s.groupPods[group]
+			for d := range s.Dims {
+				all.used[d] += s.groups[group].demand[d]
+			}
+			pods += s.groups[group].pods
 		}
 		if pods < s.pods {
 			continue

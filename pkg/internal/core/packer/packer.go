@@ -12,12 +12,6 @@ import (
 	"slices"
 )
 
-// MaxDims is the most dimensions that a problem can have.
-const MaxDims = 8
-
-// Vec holds whole amounts, which a float64 keeps exactly.
-type Vec [MaxDims]float64
-
 // Item is a number of pods that can take each other's place.
 type Item struct {
 	Need  Vec
@@ -76,12 +70,8 @@ type Take struct{ Item, Count int }
 // Pack returns nodes for as many of the items as the bins and the accounts allow. Equal problems get equal answers.
 func Pack(problem *Problem) []Node {
 	p := newPacker(problem)
-	all := make([]Take, len(problem.Items))
-	for i, item := range problem.Items {
-		all[i] = Take{i, item.Count}
-	}
-	whole := p.newStock(all)
-	whole.reprice()
+	p.rankItems()
+	whole := p.wholeStock()
 	prices, bound := slices.Clone(whole.prices), whole.bound()
 	bought := p.improve(whole.buyAll(), prices, bound)
 	nodes := make([]Node, len(bought))
@@ -91,15 +81,35 @@ func Pack(problem *Problem) []Node {
 	return nodes
 }
 
+// LowerBound returns a price that no packing of all the items can beat. The problem must have one family.
+func LowerBound(problem *Problem) float64 { return newPacker(problem).wholeStock().bound() }
+
+func (p *packer) wholeStock() *stock {
+	items, bins := make([]Take, len(p.Items)), make([]int, len(p.Bins))
+	for i := range p.Items {
+		items[i] = Take{i, p.Items[i].Count}
+	}
+	for b := range bins {
+		bins[b] = b
+	}
+	return p.newStock(items, bins)
+}
+
 // packer holds what all parts of one Pack share.
 type packer struct {
 	*Problem
 	accounts []int64
 	families int
-	// admits is by lane, then group; laneBins and familyBins list bins, cheapest first.
-	admits     [][]bool
-	laneBins   [][]int
-	familyBins [][]int
+	wide     bool
+	// blends are the ratios of the blends, and rows the number of measures with them.
+	blends []float64
+	rows   int
+	// itemMeasures is by item, and binMeasures by bin.
+	itemMeasures, binMeasures []measure
+	// size is by item: its share of all the demand, summed over the first two dimensions.
+	size []float64
+	// admits is by lane and then group, and serves by lane and then family.
+	admits, serves [][]bool
 	// left counts, by item, what the stock at work has not placed. perNode is the most that one node can take.
 	left, perNode []int
 	// urge is how much sooner than others an item should be placed.
@@ -115,43 +125,36 @@ type packer struct {
 
 func newPacker(problem *Problem) *packer {
 	p := &packer{
-		Problem: problem, accounts: slices.Clone(problem.Accounts), families: slices.Max(problem.Families) + 1,
+		Problem: problem, accounts: slices.Clone(problem.Accounts), families: slices.Max(problem.Families) + 1, wide: problem.Dims > MaxDims/2,
 		left: make([]int, len(problem.Items)), perNode: make([]int, len(problem.Items)), random: rand.New(rand.NewPCG(1, 1)),
 	}
+	p.size, p.urge, p.order = make([]float64, len(p.Items)), make([]float64, len(p.Items)), make([]int, len(p.Items))
 	p.filler = filler{packer: p, counts: make([]int, problem.Counters)}
-	p.laneBins, p.familyBins = make([][]int, len(p.Lanes)), make([][]int, p.families)
-	laneFamilies := make([][]int, len(p.Lanes))
 	for lane, groups := range p.Lanes {
-		p.admits = append(p.admits, make([]bool, len(p.Families)))
+		p.admits, p.serves = append(p.admits, make([]bool, len(p.Families))), append(p.serves, make([]bool, p.families))
 		for _, group := range groups {
-			p.admits[lane][group] = true
-			if !slices.Contains(laneFamilies[lane], p.Families[group]) {
-				laneFamilies[lane] = append(laneFamilies[lane], p.Families[group])
-			}
+			p.admits[lane][group], p.serves[lane][p.Families[group]] = true, true
 		}
 	}
+	p.chooseBlends()
+	p.itemMeasures, p.binMeasures = make([]measure, len(p.Items)), make([]measure, len(p.Bins))
 	for b := range p.Bins {
-		lane := p.Bins[b].Lane
-		p.laneBins[lane] = append(p.laneBins[lane], b)
-		for _, family := range laneFamilies[lane] {
-			p.familyBins[family] = append(p.familyBins[family], b)
-		}
+		p.binMeasures[b] = p.measureOf(&p.Bins[b].Room)
 	}
 	for i := range p.Items {
 		item := &p.Items[i]
-		p.perNode[i] = item.Count
+		p.itemMeasures[i], p.perNode[i] = p.measureOf(&item.Need), item.Count
 		for _, limit := range item.Caps {
 			if slices.Contains(item.Counted, limit.Counter) {
 				p.perNode[i] = min(p.perNode[i], limit.Below)
 			}
 		}
 	}
-	p.rankItems()
 	return p
 }
 
 // How much a pick favours a large item, one that few lanes admit, and one that needs many nodes.
-const (
+var (
 	sizeUrge   = 0.10
 	tiedUrge   = 0.10
 	cappedUrge = 0.50
@@ -168,15 +171,14 @@ func (p *packer) rankItems() {
 			lanes[group]++
 		}
 	}
-	size, bySize := make([]float64, len(p.Items)), make([]int, len(p.Items))
+	size, bySize := p.size, make([]int, len(p.Items))
 	for i := range p.Items {
 		bySize[i] = i
-		for d := range p.Dims {
+		for d := range min(2, p.Dims) {
 			size[i] += p.Items[i].Need[d] / max(1, total[d])
 		}
 	}
 	slices.SortStableFunc(bySize, func(a, b int) int { return cmp.Compare(size[a], size[b]) })
-	p.urge, p.order = make([]float64, len(p.Items)), make([]int, len(p.Items))
 	for rank, i := range bySize {
 		item := &p.Items[i]
 		p.urge[i] = sizeUrge*float64(rank)/float64(len(bySize)) + tiedUrge*(1-float64(lanes[item.Group])/float64(len(p.Lanes)))
@@ -187,29 +189,6 @@ func (p *packer) rankItems() {
 			p.order[i] /= 1 + (item.Count+p.perNode[i]-1)/p.perNode[i]
 		}
 	}
-}
-
-func (p *packer) add(to, v *Vec, times int) {
-	for d := range p.Dims {
-		to[d] += v[d] * float64(times)
-	}
-}
-
-func (p *packer) fits(need, room *Vec) bool {
-	for d := range p.Dims {
-		if need[d] > room[d] {
-			return false
-		}
-	}
-	return true
-}
-
-func (p *packer) dot(a, b *Vec) float64 {
-	sum := 0.0
-	for d := range p.Dims {
-		sum += a[d] * b[d]
-	}
-	return sum
 }
 
 // affordable returns how many nodes of a bin the accounts can pay for, up to most.
@@ -226,20 +205,4 @@ func (p *packer) charge(bin, times int) {
 	for _, charge := range p.Bins[bin].Charges {
 		p.accounts[charge.Account] -= charge.Amount * int64(times)
 	}
-}
-
-// cheapest returns the cheapest affordable bin of a lane that holds need and costs less than below, or -1.
-func (p *packer) cheapest(lane int, need *Vec, below float64) int {
-	for i, b := range p.laneBins[lane] {
-		bin := &p.Bins[b]
-		if bin.Price >= below {
-			p.work += i / 2
-			break
-		}
-		if p.fits(need, &bin.Room) && p.affordable(b, 1) > 0 {
-			p.work += i / 2
-			return b
-		}
-	}
-	return -1
 }

@@ -2,32 +2,40 @@ package packer
 
 import "math"
 
-// rows is the most constraints that a program has: one for each dimension, and one for the number of nodes.
-const rows = MaxDims + 1
+// rows is the most constraints that a program has: one for each measure, and one for the number of nodes.
+const rows = len(measure{}) + 1
 
 // simplex solves "buy fractions of bins that cover a demand, at the least price" by the dual simplex method.
 // Its rows are scaled so that each demand is 1. The zero value is ready, and keeps its memory between programs.
 type simplex struct {
 	height int
+	scale  [rows]float64
 	// columns holds each bin's share of each demand, and tableau the same as the pivots have changed it.
 	columns, tableau [][rows]float64
 	prices, reduced  []float64
 }
 
-func (s *simplex) reset(height int) {
-	s.height, s.columns, s.prices = height, s.columns[:0], s.prices[:0]
+// reset starts a program that covers the first so many measures of a demand, with at least so many nodes.
+func (s *simplex) reset(measures int, demand *measure, nodes float64) {
+	s.height, s.columns, s.prices = measures+1, s.columns[:0], s.prices[:0]
+	for row := range measures {
+		if s.scale[row] = 0; demand[row] > 0 {
+			s.scale[row] = 1 / demand[row]
+		}
+	}
+	s.scale[measures] = 1 / nodes
 }
 
 // addBin adds a column. A bin covers at most the whole demand, which is true of whole nodes and tightens the bound.
-func (s *simplex) addBin(price float64, room, demand *Vec, nodes float64) {
-	var column [rows]float64
-	for d := range s.height - 1 {
-		if demand[d] > 0 {
-			column[d] = min(1, room[d]/demand[d])
+func (s *simplex) addBin(price float64, room *measure) {
+	s.columns, s.prices = append(s.columns, [rows]float64{}), append(s.prices, price)
+	column := &s.columns[len(s.columns)-1]
+	for row := range s.height - 1 {
+		if column[row] = room[row] * s.scale[row]; column[row] > 1 {
+			column[row] = 1
 		}
 	}
-	column[s.height-1] = 1 / max(1, nodes)
-	s.columns, s.prices = append(s.columns, column), append(s.prices, price)
+	column[s.height-1] = s.scale[s.height-1]
 }
 
 // solve returns what covering each whole demand is worth. No bin's contents are worth more than its price, so their
@@ -76,15 +84,18 @@ func (s *simplex) pivot(row int, unmet *[rows]float64) bool {
 		return false
 	}
 	pivot := s.tableau[entering]
+	inverse := 1 / pivot[row]
 	eliminate := func(column *[rows]float64) {
-		factor := column[row] / pivot[row]
-		for d := range s.height {
+		factor := column[row] * inverse
+		for d := range column[:s.height] {
 			column[d] -= factor * pivot[d]
 		}
 		column[row] = -factor
 	}
 	for j := range s.tableau {
-		s.reduced[j] = max(0, s.reduced[j]-ratio*s.tableau[j][row])
+		if s.reduced[j] -= ratio * s.tableau[j][row]; s.reduced[j] < 0 {
+			s.reduced[j] = 0
+		}
 		eliminate(&s.tableau[j])
 	}
 	eliminate(unmet)
@@ -106,18 +117,4 @@ func (s *simplex) makeFeasible(worth *[rows]float64) {
 	for d := range s.height {
 		worth[d] *= scale
 	}
-}
-
-// LowerBound returns a price that no set of at least so many bins, with room for the demand, can beat.
-func LowerBound(dims int, demand Vec, nodes int, bins []Bin) float64 {
-	var lp simplex
-	lp.reset(dims + 1)
-	for i := range bins {
-		lp.addBin(bins[i].Price, &bins[i].Room, &demand, float64(nodes))
-	}
-	bound := 0.0
-	for _, worth := range lp.solve() {
-		bound += worth
-	}
-	return bound
 }

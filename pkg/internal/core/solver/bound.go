@@ -43,25 +43,28 @@ func lowerBound(snap *snapshot.Snapshot, nodes []*NewNode) float64 {
 }
 
 func groupBound(shapes []*snapshot.Shape, pods map[*snapshot.Shape]int, lanes []lane) float64 {
-	var demand resources.Vector
-	apart, nodes := map[*topology.Counter]int{}, 1
+	m := market{problem: packer.Problem{Lanes: [][]int{{0}}, Families: []int{0}}}
+	var asked resources.Vector
 	for _, shape := range shapes {
-		demand.Add(shape.Requests, int64(pods[shape]))
-		for i, c := range shape.Rules.Avoid {
-			if c.Key == topology.Host && slices.Contains(shape.Rules.Member, c) && !slices.Contains(shape.Rules.Avoid[:i], c) {
-				apart[c] += pods[shape]
-				nodes = max(nodes, apart[c])
-			}
+		for dim, amount := range shape.Requests {
+			asked.Bump(dim, min(amount, 1))
 		}
 	}
-	m := market{}
-	for dim, amount := range demand {
-		if amount > 0 && dim != resources.Addresses && len(m.dims) < packer.MaxDims {
+	for dim, count := range asked {
+		if count > 0 && dim != resources.Addresses && len(m.dims) < packer.MaxDims {
 			m.dims = append(m.dims, dim)
 		}
 	}
-	m.demand = m.project(demand)
-	var sales []sale
+	counters := map[*topology.Counter]int{}
+	for _, shape := range shapes {
+		item := packer.Item{Need: m.project(shape.Requests), Count: pods[shape]}
+		for _, c := range shape.Rules.Avoid {
+			if c.Key == topology.Host && slices.Contains(shape.Rules.Member, c) {
+				item.Counted, item.Caps = append(item.Counted, number(counters, c)), append(item.Caps, packer.Cap{Counter: number(counters, c), Below: 1})
+			}
+		}
+		m.problem.Items = append(m.problem.Items, item)
+	}
 	for _, l := range lanes {
 		var own []sale
 		var last *snapshot.Size
@@ -73,9 +76,9 @@ func groupBound(shapes []*snapshot.Shape, pods map[*snapshot.Shape]int, lanes []
 				}
 			}
 		}
-		sales = append(sales, own...)
+		m.sales = append(m.sales, own...)
 	}
-	m.sales = sales
 	m.listBins()
-	return packer.LowerBound(len(m.dims), m.demand, nodes, m.problem.Bins)
+	m.problem.Dims, m.problem.Counters = len(m.dims), len(counters)
+	return packer.LowerBound(&m.problem)
 }

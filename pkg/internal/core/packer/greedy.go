@@ -1,0 +1,132 @@
+package packer
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+// trials is how many bins are filled for one purchase.
+var trials = 6
+
+// prospect is a bin with the most value for its price that a filling of it could reach.
+type prospect struct {
+	bin   int
+	ratio float64
+}
+
+func (s *stock) pricesOf(item int) *price { return &s.prices[s.Families[s.Items[item].Group]] }
+
+func (s *stock) ratio(l *load) float64 { return l.value / s.Bins[l.bin].Price }
+
+// prospects lists the most promising of the affordable bins, under a price, that hold an item.
+func (s *stock) prospects(found []prospect, first int, below float64, most int) []prospect {
+	item, prices := &s.Items[first], s.pricesOf(first)
+	for lane, groups := range s.Lanes {
+		if !s.admits[lane][item.Group] {
+			continue
+		}
+		var reach measure
+		for _, group := range groups {
+			s.addMeasure(&reach, &s.groups[group].reach, 1)
+		}
+		s.work += len(s.laneBins[lane]) + 10
+		for _, b := range s.laneBins[lane] {
+			bin := &s.Bins[b]
+			if bin.Price >= below {
+				break
+			}
+			if !s.fits(&item.Need, &bin.Room) {
+				continue
+			}
+			value := prices.node
+			for _, row := range prices.scarce {
+				if room := s.binMeasures[b][row]; room < reach[row] {
+					value += prices.unit[row] * room
+				} else {
+					value += prices.unit[row] * reach[row]
+				}
+			}
+			next := prospect{b, value / bin.Price}
+			if len(found) == most && next.ratio <= found[most-1].ratio || s.affordable(b, 1) <= 0 {
+				continue
+			}
+			found = append(found[:min(len(found), most-1)], next)
+			for at := len(found) - 1; at > 0 && found[at-1].ratio < next.ratio; at-- {
+				found[at], found[at-1] = found[at-1], next
+			}
+		}
+	}
+	return found
+}
+
+// buyAll buys the best trial node for the largest item that is left, again and again. The large go first because they
+// pack well only while there is a choice of small ones to go with them.
+func (s *stock) buyAll() []*load {
+	s.arrange()
+	var bought []*load
+	// doubt holds how far short of its promise each bin fell when it was last filled, so that others get their turn.
+	doubt := make([]float64, len(s.Bins))
+	var prospects []prospect
+	for _, first := range s.largest {
+		for s.left[first] > 0 {
+			s.reprice()
+			if prospects = s.prospects(prospects[:0], first, math.Inf(1), 4*trials); len(prospects) == 0 {
+				s.change(first, -s.left[first])
+				break
+			}
+			best := s.bestLoad(first, prospects, doubt)
+			times := s.repeats(best)
+			s.buy(best, times)
+			for range times {
+				bought = append(bought, best)
+			}
+			s.trim()
+		}
+	}
+	return bought
+}
+
+func (s *stock) bestLoad(first int, prospects []prospect, doubt []float64) *load {
+	slices.SortStableFunc(prospects, func(a, b prospect) int { return cmp.Compare(b.ratio-doubt[b.bin], a.ratio-doubt[a.bin]) })
+	var best *load
+	tried := 0
+	for _, next := range prospects {
+		if best != nil && (tried >= trials || s.ratio(best) >= next.ratio-doubt[next.bin]/2-goodEnough) {
+			doubt[next.bin] *= 0.9
+			continue
+		}
+		trial := s.filler.fill(s, first, next.bin, 0)
+		tried++
+		doubt[next.bin] = max(0, next.ratio-trial.value/s.Bins[next.bin].Price)
+		if best == nil || s.ratio(trial) > s.ratio(best) {
+			best = trial
+		}
+	}
+	return best
+}
+
+// repeats buys a good filling for half of what the stock could give, so that the prices can follow what is left.
+func (s *stock) repeats(l *load) int {
+	times := math.MaxInt
+	for _, take := range l.takes {
+		times = min(times, s.left[take.Item]/take.Count)
+	}
+	return s.affordable(l.bin, max(1, times/2))
+}
+
+// trim drops used-up items from the front of each lane, where fills read.
+func (s *stock) trim() {
+	for lane, items := range s.lanes {
+		end := min(len(items), s.filler.horizon)
+		start := end
+		for at := end - 1; at >= 0; at-- {
+			if s.left[items[at]] > 0 {
+				start--
+				items[start] = items[at]
+			}
+		}
+		s.lanes[lane] = items[start:]
+	}
+	s.filler.horizon = 0
+}

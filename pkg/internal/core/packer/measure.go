@@ -1,0 +1,83 @@
+package packer
+
+import (
+	"cmp"
+	"slices"
+)
+
+const mostBlends = 5
+
+// measure sizes an item or a bin for the linear program: first its dimensions, then its blends.
+type measure [MaxDims + mostBlends]float64
+
+// A blend is min(second dimension, ratio × first dimension). The blends of a bin's contents never add up to more than
+// the bin's own, so each is a true constraint. It tells the program what totals hide: that a bin with little memory
+// for its CPUs fills up only while pods with even less are left.
+func (p *packer) chooseBlends() {
+	type share struct{ ratio, weight float64 }
+	var shares []share
+	total := 0.0
+	for i := range p.Items {
+		if item := &p.Items[i]; p.Dims >= 2 && item.Need[0] > 0 && item.Need[1] > 0 {
+			shares = append(shares, share{item.Need[1] / item.Need[0], item.Need[0] * float64(item.Count)})
+			total += shares[len(shares)-1].weight
+		}
+	}
+	slices.SortFunc(shares, func(a, b share) int { return cmp.Or(cmp.Compare(a.ratio, b.ratio), cmp.Compare(a.weight, b.weight)) })
+	seen, next := 0.0, 0
+	for _, s := range shares {
+		for seen += s.weight; next < mostBlends && seen >= total*(0.05+0.92*float64(next)/(mostBlends-1)); next++ {
+			if last := len(p.blends) - 1; last < 0 || s.ratio > 1.05*p.blends[last] {
+				p.blends = append(p.blends, s.ratio)
+			}
+		}
+	}
+	p.rows = p.Dims + len(p.blends)
+}
+
+func (p *packer) measureOf(v *Vec) (m measure) {
+	copy(m[:], v[:p.Dims])
+	for i, ratio := range p.blends {
+		m[p.Dims+i] = min(v[1], ratio*v[0])
+	}
+	return m
+}
+
+func (p *packer) addMeasure(to, m *measure, times int) {
+	for row := range to[:p.rows] {
+		to[row] += m[row] * float64(times)
+	}
+}
+
+// price is what a family's demand is worth.
+type price struct {
+	// unit is for one of each measure, and scarce lists the rows in which it is more than the floor.
+	unit   measure
+	scarce []int
+	// node is for taking one of the items that need the most nodes.
+	node   float64
+	demand measure
+	total  float64
+}
+
+func (p *packer) valueOf(prices *price, m *measure) float64 {
+	value := 0.0
+	for row := range m[:p.rows] {
+		value += prices.unit[row] * m[row]
+	}
+	return value
+}
+
+// rates returns what each dimension is worth within a bin. No item is worth more than it takes at these rates, and
+// one that is worth less belongs in another bin.
+func (p *packer) rates(prices *price, room *Vec) (rates Vec) {
+	copy(rates[:p.Dims], prices.unit[:])
+	for i, ratio := range p.blends {
+		if room[1] < ratio*room[0] {
+			rates[1] += prices.unit[p.Dims+i]
+		} else {
+			rates[0] += prices.unit[p.Dims+i] * ratio
+		}
+	}
+	return rates
+}
