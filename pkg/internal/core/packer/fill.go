@@ -5,15 +5,13 @@ import (
 	"slices"
 )
 
-var (
+const (
 	// window is how many items a pick chooses among. It keeps a fill's work apart from the size of the problem.
 	window = 96
 	// goodEnough is the share of a node's price that is not worth any more work.
 	goodEnough = 0.002
-	// variety is how much less a pick likes an item of which the node has all that is left. It mixes workloads.
-	variety = 0.3
 	// slackWeight is how much a dimension that is not scarce steers a pick.
-	slackWeight = 0.5
+	slackWeight = 0.25
 	// misfit is how much a pick dislikes an item that is worth less than the room it takes.
 	misfit    = 2.0
 	mostSwaps = 6
@@ -23,10 +21,14 @@ var (
 type filler struct {
 	*packer
 	stock *stock
+	style style
 	// room is what the node has left. aim is the part of it that should be used, and scale makes dimensions comparable.
-	room, aim, scale, rates Vec
-	first                   int
-	counts                  []int
+	room, aim, scale Vec
+	// rates is what each dimension is worth in this bin, and premium what a swap adds to that.
+	rates, premium Vec
+	// first is the item that the node is built around.
+	first  int
+	counts []int
 	// slots are the items seen so far, open those of them that may still fit, and queue the items not yet seen.
 	slots []slot
 	open  []int
@@ -44,8 +46,9 @@ type slot struct {
 	direction   Vec
 	item        int
 	left, taken int
-	value, urge float64
-	capped      bool
+	// merit is value with the premium.
+	value, merit, urge float64
+	capped             bool
 }
 
 // fill packs a bin around a first item, without changing the stock, and then moves to a cheaper bin if that holds the
@@ -74,7 +77,11 @@ func (f *filler) fill(s *stock, first, b int, noise float64) *load {
 func (f *filler) takeAim(prices *price) {
 	share := f.dot(&f.rates, &f.room) / prices.total
 	for d := range f.Dims {
-		f.aim[d], f.scale[d] = f.room[d], 1/max(1, f.room[d])
+		f.aim[d], f.scale[d], f.premium[d] = f.room[d], 1/max(1, f.room[d]), 0
+		if d > 1 {
+			f.premium[d] = f.style.premium * f.rates[d]
+			f.scale[d] *= f.style.steer
+		}
 		if fair := share * prices.demand[d]; d > 1 && fair < f.room[d] && !slices.Contains(prices.scarce, d) {
 			f.aim[d], f.scale[d] = fair, slackWeight/max(1, fair, f.room[d]/4)
 		}
@@ -102,6 +109,7 @@ func (f *filler) admit(i int) {
 	s.need, s.item, s.left, s.taken, s.capped = item.Need, i, f.left[i], 0, len(item.Caps) > 0
 	s.value = f.valueOf(f.stock.pricesOf(i), &f.itemMeasures[i])
 	s.urge = f.urge[i] - misfit*max(-0.1, 1-s.value/(f.dot(&f.rates, &s.need)+1e-18))
+	s.merit = s.value + f.dot(&f.premium, &s.need)
 	if f.noise > 0 {
 		s.urge += f.noise * f.random.Float64()
 	}
@@ -172,7 +180,7 @@ func (f *filler) stride(s *slot) int {
 
 func (f *filler) take(s *slot, count int) {
 	s.taken += count
-	s.urge -= variety * float64(count) / float64(s.left)
+	s.urge -= f.style.variety * float64(count) / float64(s.left)
 	f.add(&f.room, &s.need, -count)
 	f.add(&f.aim, &s.need, -count)
 	for _, counter := range f.Items[s.item].Counted {
@@ -201,8 +209,8 @@ func (f *filler) swap() bool {
 		room := f.room
 		f.add(&room, &old.need, 1)
 		for _, other := range f.open {
-			if s := &f.slots[other]; s.value-old.value > gain && f.fits(&s.need, &room) {
-				out, outAt, in, gain = old, at, s, s.value-old.value
+			if s := &f.slots[other]; s.merit-old.merit > gain && f.fits(&s.need, &room) {
+				out, outAt, in, gain = old, at, s, s.merit-old.merit
 			}
 		}
 	}

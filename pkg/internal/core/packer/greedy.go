@@ -7,7 +7,7 @@ import (
 )
 
 // trials is how many bins are filled for one purchase.
-var trials = 6
+const trials = 6
 
 // prospect is a bin with the most value for its price that a filling of it could reach.
 type prospect struct {

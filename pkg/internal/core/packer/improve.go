@@ -5,18 +5,19 @@ import (
 	"slices"
 )
 
-// The work that improving may take, in the packer's counted steps.
-var (
-	baseWork    = 400_000
-	workPerNode = 40_000
-	mostWork    = 4_000_000
-	// workPerRepack bounds the search for one group of nodes.
-	workPerRepack = 60_000
+const (
+	// The work that improving may take, in the packer's counted steps: in all, and for one group of nodes.
+	baseWork      = 500_000
+	workPerNode   = 5_000
+	mostWork      = 3_000_000
+	workPerRepack = 25_000
 	// closeEnough is how near the lower bound a packing must come to be left alone.
 	closeEnough = 1.003
-	branches    = 4
-	searchNoise = 0.4
-	mostTaken   = 3
+
+	// branches is how many fillings a search tries for one node.
+	branches = 4
+	// mostNoise is the most by which a search disturbs the picks of its fills.
+	mostNoise = 0.5
 )
 
 // improve takes a few wasteful nodes apart at a time, and keeps their repacking when it is cheaper.
@@ -26,16 +27,7 @@ func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
 		budget = workPerRepack
 	}
 	budget += p.work
-	waste := map[*load]float64{}
-	wasteOf := func(l *load) float64 {
-		if _, known := waste[l]; !known {
-			waste[l] = p.Bins[l.bin].Price
-			for _, take := range l.takes {
-				waste[l] -= float64(take.Count) * p.valueOf(&prices[p.Families[p.Items[take.Item].Group]], &p.itemMeasures[take.Item])
-			}
-		}
-		return waste[l]
-	}
+	wasteOf := func(l *load) float64 { return p.wasteOf(l, prices) }
 	excess := p.excess(prices)
 	cost, sorted := p.cost(nodes), false
 	var bins []int
@@ -93,7 +85,7 @@ func (p *packer) cost(nodes []*load) float64 {
 
 // choose picks a few nodes, the wasteful ones more often, and mostly of one lane so that their items can mix.
 func (p *packer) choose(nodes []*load, round int) []int {
-	size := min(len(nodes), 2+(round+2)%mostTaken)
+	size := min(len(nodes), 2+(round+2)%3)
 	var places []int
 	for attempt := 0; len(places) < size && attempt < 12*size; attempt++ {
 		at := len(places)
@@ -119,11 +111,13 @@ func (p *packer) repack(nodes *[]*load, bins []int, round int) bool {
 	}
 	search := search{stock: p.newStock(takes, bins), bestCost: p.cost(*nodes) * (1 - 1e-6), deadline: p.work + workPerRepack, mostNodes: len(*nodes) + 2}
 	if round > 0 {
-		search.noise = searchNoise * p.random.Float64()
+		search.noise = mostNoise * p.random.Float64()
 	}
 	if bound := search.bound(); bound < search.bestCost*(1-goodEnough/2) {
 		search.arrange()
-		search.explore(0, bound)
+		if !search.tryCovers() || search.best == nil && round%3 == 0 {
+			search.explore(0, bound)
+		}
 	}
 	for _, take := range takes {
 		p.left[take.Item] = 0
@@ -149,9 +143,7 @@ type search struct {
 
 // explore extends the path, which has cost spent. The stock that is left will cost about rest, or more.
 func (s *search) explore(spent, rest float64) {
-	if last := s.single(s.bestCost - spent); last != nil {
-		s.best, s.bestCost = append(slices.Clone(s.path), last), (spent+s.Bins[last.bin].Price)*(1-1e-6)
-	}
+	s.finish(spent)
 	if len(s.path)+2 > s.mostNodes {
 		return
 	}
@@ -182,6 +174,15 @@ func (s *search) explore(spent, rest float64) {
 		s.path = s.path[:len(s.path)-1]
 		s.buy(l, -1)
 	}
+}
+
+// finish ends the path with one node for all that is left, if that makes it the best so far.
+func (s *search) finish(spent float64) bool {
+	last := s.single(s.bestCost - spent)
+	if last != nil {
+		s.best, s.bestCost = append(slices.Clone(s.path), last), (spent+s.Bins[last.bin].Price)*(1-1e-6)
+	}
+	return last != nil
 }
 
 // single returns the cheapest one node under a price that holds all that is left, or nil.

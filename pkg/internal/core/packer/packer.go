@@ -1,9 +1,9 @@
 // Package packer buys bins for items at the least price that a counted amount of work can find. It knows only numbers:
 // the solver turns pods and offerings into its terms, and checks every node that it proposes.
 //
-// A small linear program over the total demand prices each dimension. The packer fills trial nodes of the bins that
-// those prices favour, buys the one with the most value for its price, and repeats. Then it repacks the most wasteful
-// nodes a few at a time.
+// A small linear program over the total demand prices each dimension. For the largest item that is left, the packer
+// fills trial nodes of the bins that those prices favour, buys the one with the most value for its price, and repeats.
+// It keeps the best of a few such passes, and then repacks the most wasteful nodes a few at a time.
 package packer
 
 import (
@@ -71,9 +71,7 @@ type Take struct{ Item, Count int }
 func Pack(problem *Problem) []Node {
 	p := newPacker(problem)
 	p.rankItems()
-	whole := p.wholeStock()
-	prices, bound := slices.Clone(whole.prices), whole.bound()
-	bought := p.improve(whole.buyAll(), prices, bound)
+	bought := p.improve(p.bestPass())
 	nodes := make([]Node, len(bought))
 	for i, load := range bought {
 		nodes[i] = Node{Bin: load.bin, Takes: load.takes}
@@ -154,8 +152,8 @@ func newPacker(problem *Problem) *packer {
 }
 
 // How much a pick favours a large item, one that few lanes admit, and one that needs many nodes.
-var (
-	sizeUrge   = 0.10
+const (
+	sizeUrge   = 0.25
 	tiedUrge   = 0.10
 	cappedUrge = 0.50
 )

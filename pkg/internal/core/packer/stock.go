@@ -34,6 +34,8 @@ type load struct {
 	takes []Take
 	used  Vec
 	value float64
+	// waste is how far the price is above what the contents are worth at the first prices, once it is known.
+	waste *float64
 }
 
 func (p *packer) newStock(takes []Take, bins []int) *stock {

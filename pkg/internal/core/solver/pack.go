@@ -172,17 +172,22 @@ func podsOn(nodes []packer.Node) (pods int) {
 
 func (r *run) openPacked(m *market, node packer.Node) *host {
 	sale := m.sales[node.Bin]
-	o := order{menu: sale.menu, from: sale.lane, wide: sale.lane}
+	o := order{menu: sale.menu, from: sale.menu.Allowed}
+	var masks []*snapshot.Mask
 	pinned := r.pinAll
 	for _, take := range node.Takes {
-		o.need.Add(m.lots[take.Item].need, int64(take.Count))
-		pinned = pinned || dependsOnSite(&m.lots[take.Item].units[0].shape.Rules)
+		l := m.lots[take.Item]
+		o.need.Add(l.need, int64(take.Count))
+		pinned = pinned || dependsOnSite(&l.units[0].shape.Rules)
+		if !slices.Contains(masks, l.stageMask) {
+			masks, o.from = append(masks, l.stageMask), o.from.And(l.stageMask.Menus[sale.menu.ID])
+		}
 	}
-	offer := sale.offer
+	// The bin's lane may be one zone only because other pods are tied to it.
+	o.wide = o.from
+	offer := r.emptiestTwin(sale.menu, sale.offer, o.from)
 	if r.pinAll {
-		offer = r.twinAmongNodes(sale)
-	} else {
-		offer = r.emptiestTwin(sale.menu, offer, sale.lane)
+		offer = r.twinAmongNodes(sale, o.from)
 	}
 	if pinned && wantsVariety(sale.menu, offer) {
 		o.wide = o.wide.And(sale.menu.Site(offer).Offers)
@@ -198,8 +203,8 @@ func (r *run) openPacked(m *market, node packer.Node) *host {
 
 // twinAmongNodes keeps a node to the zones that have nodes, if it can: a new zone would be a new domain of a spread
 // that was met only without it.
-func (r *run) twinAmongNodes(s sale) int {
-	peopled := s.lane.Filter(func(offer int) bool {
+func (r *run) twinAmongNodes(s sale, offers bitset.Set) int {
+	peopled := offers.Filter(func(offer int) bool {
 		return s.menu.Offers[offer].Type == s.menu.Offers[s.offer].Type && r.fleet[poolZone{s.menu.Pool, s.menu.Offers[offer].Zone}] > 0
 	})
 	if first := peopled.First(); first >= 0 && s.menu.Offers[first].Price == s.menu.Offers[s.offer].Price && s.menu.Size(first) == s.menu.Size(s.offer) {
