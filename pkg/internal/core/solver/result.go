@@ -21,6 +21,8 @@ type Result struct {
 	LowerBound float64
 
 	snap *snapshot.Snapshot
+	// runs holds the pods of each run that has reported.
+	runs [][]*unit
 }
 
 // Gain is the pods that an existing node, or one in flight, is to take.
@@ -70,8 +72,20 @@ func (r *Result) Cost() float64 {
 	return total
 }
 
+// Order lists the placed pods in an order in which the scheduler accepts each on its node.
+func (r *Result) Order() []*snapshot.Pod {
+	units := slices.DeleteFunc(slices.Concat(r.runs...), func(u *unit) bool { return u.host == nil })
+	slices.SortFunc(units, func(a, b *unit) int { return int(a.turn - b.turn) })
+	pods := make([]*snapshot.Pod, len(units))
+	for i, u := range units {
+		pods[i] = u.pod
+	}
+	return pods
+}
+
 // report adds the run's decisions to a result.
 func (r *run) report(result *Result) {
+	result.runs = append(result.runs, r.units)
 	result.Unplaced = append(result.Unplaced, r.failures()...)
 	pods := map[*host][]*snapshot.Pod{}
 	var gainers []*host

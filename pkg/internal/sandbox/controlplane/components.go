@@ -102,9 +102,13 @@ func (cp *ControlPlane) apiServer() component {
 
 func (cp *ControlPlane) schedulerConfiguration() []byte {
 	qps := cmp.Or(cp.options.SchedulerQPS, 1000)
+	extender := ""
+	if url := cp.options.SchedulerExtender; url != "" {
+		extender = fmt.Sprintf(`{"urlPrefix": %q, "filterVerb": "filter", "nodeCacheCapable": true, "httpTimeout": "1m"}`, url)
+	}
 	return fmt.Appendf(nil, `{"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration",
- "leaderElection": {"leaderElect": false}, "clientConnection": {"kubeconfig": %q, "qps": %d, "burst": %d}}`,
-		cp.file(kubeconfigOf(systemUser)), qps, 2*qps)
+ "leaderElection": {"leaderElect": false}, "clientConnection": {"kubeconfig": %q, "qps": %d, "burst": %d}, "extenders": [%s]}`,
+		cp.file(kubeconfigOf(systemUser)), qps, 2*qps, extender)
 }
 
 func (cp *ControlPlane) scheduler() component {

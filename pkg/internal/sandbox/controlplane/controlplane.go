@@ -41,6 +41,8 @@ type Options struct {
 	CRDs []*apiextensionsv1.CustomResourceDefinition
 	// SchedulerQPS limits the scheduler's requests. The default is 1000; a stock scheduler has 50.
 	SchedulerQPS int
+	// SchedulerExtender is the URL under which "/filter" has the last word on the nodes that pass the scheduler's filters.
+	SchedulerExtender string
 	// APIServerFlags and ControllerManagerFlags are added to the defaults, and so override them.
 	APIServerFlags, ControllerManagerFlags []string
 	// Progress is told what is being waited for. It may be nil.
