@@ -78,6 +78,7 @@ func (k *comparison) refuse(unplaced []solver.Unplaced) error {
 	if err := k.refuseBeside(together, kinds...); err != nil {
 		return err
 	}
+	k.check(k.mirror.show(k.t.Context(), k.Cluster))
 	for _, kind := range kinds {
 		if err := k.refuseBeside(k.unlike(apart), kind); err != nil {
 			return err

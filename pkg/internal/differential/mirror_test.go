@@ -156,6 +156,7 @@ func (m *mirror) create(ctx context.Context, model, live client.Object) error {
 // update knows that a pod changes only by being bound.
 func (m *mirror) update(ctx context.Context, old, live client.Object) error {
 	live.SetUID(old.GetUID())
+	live.SetResourceVersion(old.GetResourceVersion())
 	if pod, ok := live.(*corev1.Pod); ok {
 		binding := &corev1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: corev1.ObjectReference{Name: pod.Spec.NodeName}}
 		return m.client.SubResource("binding").Create(ctx, pod, binding)

@@ -13,7 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/fixture/random"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/controlplane"
@@ -36,6 +38,7 @@ type oracle struct {
 }
 
 func newOracle(t *testing.T) *oracle {
+	log.SetLogger(klog.Background())
 	o := &oracle{t: t}
 	extender := httptest.NewServer(http.HandlerFunc(o.filter))
 	t.Cleanup(extender.Close)

@@ -81,6 +81,8 @@ type Node struct {
 	// drivers is nil while there is no CSINode.
 	drivers    []storagev1.CSINodeDriver
 	hasCSINode bool
+	// installed are the drivers that any node has.
+	installed sets.Set[string]
 	// total and used leave out the DaemonSet pods that are yet to come.
 	total, used resources.Vector
 	// nominated are the pods for which the scheduler is making room here.
@@ -92,7 +94,14 @@ type Node struct {
 
 // Admits reports whether the node's labels and taints let in the pods of that Where.
 func (n *Node) Admits(w *Where) bool {
-	return requirements.Untolerated(n.taints, w.Tolerations, w.AvoidsSoftTaints) == nil && n.Matches(w.Selectors...) && n.Matches(w.Volumes...)
+	return requirements.Untolerated(n.taints, w.Tolerations, w.AvoidsSoftTaints) == nil && n.Matches(w.Selectors...) && n.Matches(w.Volumes...) &&
+		!slices.ContainsFunc(w.Drivers, n.lacksDriver)
+}
+
+// lacksDriver is true of a node that has long been without a driver that others have.
+func (n *Node) lacksDriver(name string) bool {
+	return n.settled && n.hasCSINode && n.installed.Has(name) &&
+		!slices.ContainsFunc(n.drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == name })
 }
 
 // Matches reports whether the node meets all the selectors, whichever offering it turns out to be.

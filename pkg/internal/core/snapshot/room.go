@@ -26,7 +26,7 @@ func (s *Snapshot) completeNodes() {
 	installed := sets.New[string]()
 	labels := make([]requirements.Labels, len(s.Nodes))
 	for i, n := range s.Nodes {
-		labels[i] = n.labels
+		labels[i], n.installed = n.labels, installed
 		for _, driver := range n.drivers {
 			installed.Insert(driver.Name)
 		}
@@ -39,7 +39,7 @@ func (s *Snapshot) completeNodes() {
 		if n.Object == nil && n.InstanceType == "" {
 			s.sizeUnlaunched(n, claimMenus)
 		} else {
-			s.sizeLaunched(n, installed)
+			s.sizeLaunched(n)
 		}
 		n.Location.Domains[topology.Host] = int32(i)
 		s.chargeLimits(n)
@@ -82,7 +82,7 @@ func (s *Snapshot) addAttachments() {
 	}
 }
 
-func (s *Snapshot) sizeLaunched(n *Node, installed sets.Set[string]) {
+func (s *Snapshot) sizeLaunched(n *Node) {
 	var t *catalog.InstanceType
 	var expected resources.Vector
 	if known := n.instanceType(); known != nil {
@@ -91,7 +91,7 @@ func (s *Snapshot) sizeLaunched(n *Node, installed sets.Set[string]) {
 	n.total = make(resources.Vector, s.Space.Len())
 	for dim := range n.total {
 		if driver, ok := s.Space.Driver(dim); ok {
-			n.total[dim] = s.attachLimitOn(n, driver, t, installed.Has(driver))
+			n.total[dim] = s.attachLimitOn(n, driver, t)
 		} else {
 			n.total[dim] = s.allocatableOn(n, s.Space.Name(dim), expected.At(dim))
 		}
@@ -129,12 +129,11 @@ func (s *Snapshot) allocatableOn(n *Node, name corev1.ResourceName, expected int
 	return expected
 }
 
-// attachLimitOn believes a CSINode only downwards on berth's own nodes. A node that has long been without a driver
-// that others have cannot attach its volumes at all.
-func (s *Snapshot) attachLimitOn(n *Node, driver string, t *catalog.InstanceType, installedElsewhere bool) int64 {
+// attachLimitOn believes a CSINode only downwards on berth's own nodes.
+func (s *Snapshot) attachLimitOn(n *Node, driver string, t *catalog.InstanceType) int64 {
 	at := slices.IndexFunc(n.drivers, func(d storagev1.CSINodeDriver) bool { return d.Name == driver })
 	if at < 0 {
-		if n.settled && n.hasCSINode && installedElsewhere {
+		if n.lacksDriver(driver) {
 			return 0
 		}
 		return s.attachLimit(driver, t)

@@ -19,6 +19,8 @@ type Where struct {
 	Selectors   []requirements.Selector
 	Volumes     []requirements.Selector
 	Tolerations []corev1.Toleration
+	// Drivers must run on the node, though they take none of its attachments.
+	Drivers []string
 	// AvoidsSoftTaints keeps the pod from PreferNoSchedule taints too.
 	AvoidsSoftTaints bool
 	// Selected are the available offerings that the pod's own spec admits, and Offers those that its volumes do too.
@@ -103,6 +105,9 @@ func (s *shaper) shapeOf(pod *Pod) *Shape {
 	for _, use := range pod.Volumes.Uses {
 		key = append(append(key, use.Driver...), 0)
 	}
+	for _, driver := range pod.Volumes.Inline {
+		key = append(append(key, driver...), 3)
+	}
 	if pod.sharing != nil {
 		for _, shared := range pod.sharing.volumes {
 			key = append(append(key, shared.Handle...), 1)
@@ -154,7 +159,7 @@ func (s *shaper) newShapes(pod *Pod, base Shape) *Shape {
 			base.Requests[shared.Dim]--
 		}
 	}
-	where := Where{Selectors: pod.spec.selectors, Tolerations: pod.spec.tolerations}
+	where := Where{Selectors: pod.spec.selectors, Tolerations: pod.spec.tolerations, Drivers: pod.Volumes.Inline}
 	for _, constraint := range pod.Volumes.Reach {
 		where.Volumes = append(where.Volumes, constraint.Selector)
 	}
@@ -207,6 +212,9 @@ func (s *shaper) intern(w Where) *Where {
 	}
 	for _, selector := range w.Selectors {
 		key = selector.AppendKey(key)
+	}
+	for _, driver := range w.Drivers {
+		key = append(append(key, driver...), 'd')
 	}
 	key = append(key, 'v')
 	for _, selector := range w.Volumes {

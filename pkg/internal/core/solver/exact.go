@@ -42,7 +42,7 @@ func (r *run) takeBest(options []option, units []*unit) bool {
 		} else {
 			r.equip(o.host, o.purchase)
 		}
-		if r.putAll(units, o.host) {
+		if r.putAll(units, o.host) && (!r.careful || len(r.replay()) == 0) {
 			return true
 		}
 		r.rollBack(mark)

@@ -90,7 +90,7 @@ func TestOrderOfInputChangesNothing(t *testing.T) {
 func TestAppliedPlanLaunchesNothingMore(t *testing.T) {
 	forEverySeed(t, func(tr trial) error {
 		placements := tr.Request(tr.result)
-		for _, stage := range []struct {
+		for i, stage := range []struct {
 			name    string
 			advance func()
 		}{
@@ -109,7 +109,12 @@ func TestAppliedPlanLaunchesNothingMore(t *testing.T) {
 			}},
 		} {
 			stage.advance()
-			if again := planFor(tr.Cluster); len(again.New) > 0 {
+			again := planFor(tr.Cluster)
+			// A claim is charged to its pool's limits for the worst that it allows, so its launch may leave some over.
+			surplus := func(node *solver.NewNode) bool {
+				return i == 0 || len(node.Pool.Limits) == 0 || len(tr.result.Unplaced) == 0
+			}
+			if slices.ContainsFunc(again.New, surplus) {
 				return fmt.Errorf("once %s, a second plan launches more:\n%s", stage.name, random.Describe(again))
 			}
 		}

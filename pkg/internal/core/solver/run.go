@@ -24,6 +24,8 @@ type run struct {
 	foresight bool
 	// pinAll is set once it matters to some rule which zone every new node is in.
 	pinAll bool
+	// careful replays the plan after each purchase, for the few pods that are left at the end.
+	careful bool
 	// limited is set once a pool's limit has turned a purchase down.
 	limited bool
 	// anchors holds, for an affinity that no pod has begun, the domains in which most of its pods can run.
@@ -99,6 +101,28 @@ func (r *run) place() {
 	}
 	r.dissolveSmallNodes()
 	r.shrink()
+	r.placeLeftovers(waiting)
+}
+
+// placeLeftovers offers the pods without a place to the finished plan. Its smaller nodes may have left some of a limit,
+// and its last pods may be what others were waiting for; the next plan would find the same.
+func (r *run) placeLeftovers(units []*unit) {
+	for left := unplaced(units); len(left) > 0 && len(left) < len(units) && r.mayLaunch(); left = unplaced(units) {
+		mark := r.mark()
+		r.settle(left, r.placeSafely)
+		if len(unplaced(left)) == len(left) {
+			r.rollBack(mark)
+			return
+		}
+		r.shrink()
+	}
+}
+
+// placeSafely is placeExactly, less the places that would turn another pod out.
+func (r *run) placeSafely(q *queue, u *unit) bool {
+	r.careful = true
+	defer func() { r.careful = false }()
+	return r.placeExactly(q, u)
 }
 
 // mostRetries bounds how often pods that a replay has turned out are placed again.

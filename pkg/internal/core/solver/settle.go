@@ -219,30 +219,60 @@ func (r *run) certify() bool {
 	}
 }
 
-// replay returns the placed pods that the scheduler would refuse, and changes nothing.
+// mostOrders bounds how many orders a replay tries.
+const mostOrders = 4
+
+// replay returns the placed pods that the scheduler would refuse. If there are none it records the order that passes,
+// and changes nothing else. A pod may be refused only for coming late, so those refused go first in the next try.
 func (r *run) replay() []*unit {
-	var waiting []*unit
+	var order []*unit
 	for _, u := range r.units {
 		if u.host != nil && !u.shape.Hard.Rules.Empty() {
-			waiting = append(waiting, u)
-			r.counts.AddPod(u.shape.Rules.Member, u.host.at, -1)
+			order = append(order, u)
 		}
 	}
-	slices.SortFunc(waiting, func(a, b *unit) int { return int(a.turn - b.turn) })
-	for before := -1; len(waiting) != before; {
-		before = len(waiting)
-		waiting = slices.DeleteFunc(waiting, func(u *unit) bool {
-			// The scheduler has passed a pod whose claims are binding.
-			if u.pod.Selected == nil && r.counts.Blocker(&u.shape.Hard.Rules, u.host.at, false) != nil {
+	slices.SortFunc(order, func(a, b *unit) int { return int(a.turn - b.turn) })
+	var fewest []*unit
+	for range mostOrders {
+		passed, refused := r.replayIn(order)
+		if len(refused) == 0 {
+			for _, u := range passed {
+				u.turn = r.next()
+			}
+			return nil
+		}
+		if fewest == nil || len(refused) < len(fewest) {
+			fewest = refused
+		}
+		order = slices.Concat(refused, passed)
+	}
+	return fewest
+}
+
+// replayIn offers the pods to the scheduler in an order, again and again as it does itself. It uses up the list.
+func (r *run) replayIn(order []*unit) (passed, refused []*unit) {
+	for _, u := range order {
+		r.counts.AddPod(u.shape.Rules.Member, u.host.at, -1)
+	}
+	passed, refused = make([]*unit, 0, len(order)), order
+	pass := func(accepts func(*unit) bool) {
+		refused = slices.DeleteFunc(refused, func(u *unit) bool {
+			if !accepts(u) {
 				return false
 			}
-			u.turn = r.next()
+			passed = append(passed, u)
 			r.counts.AddPod(u.shape.Rules.Member, u.host.at, 1)
 			return true
 		})
 	}
-	for _, u := range waiting {
+	// The scheduler has passed a pod whose claims are binding.
+	pass(func(u *unit) bool { return u.pod.Selected != nil })
+	for before := -1; len(refused) != before; {
+		before = len(refused)
+		pass(func(u *unit) bool { return r.counts.Blocker(&u.shape.Hard.Rules, u.host.at, false) == nil })
+	}
+	for _, u := range refused {
 		r.counts.AddPod(u.shape.Rules.Member, u.host.at, 1)
 	}
-	return waiting
+	return passed, refused
 }

@@ -25,6 +25,8 @@ type Needs struct {
 	Uses    []Use
 	// Drivers must have registered on the node.
 	Drivers []string
+	// Inline are those of the Drivers that serve a volume written in the pod, which takes no attachment.
+	Inline []string
 	// Choices are the claims whose answer depends on what other pods have taken, smallest first.
 	Choices []*Choice
 	// Selected is the node on which the scheduler has begun to bind the claims in Binding.
@@ -154,6 +156,7 @@ func (r *reader) addInline(source *corev1.Volume) {
 	switch {
 	case source.CSI != nil:
 		r.needDriver(source.CSI.Driver)
+		r.needs.Inline = append(r.needs.Inline, source.CSI.Driver)
 	case source.AWSElasticBlockStore != nil:
 		// Two pods clash over the disk on one node, and it cannot attach to two.
 		id := source.AWSElasticBlockStore.VolumeID
