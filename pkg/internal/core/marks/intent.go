@@ -15,6 +15,8 @@ type Intent struct {
 	Price        float64 `json:"price"`
 	// Pods counts the planned pods by their keys.
 	Pods map[string]int `json:"pods,omitempty"`
+	// Named holds a hash of the name of each planned pod that has volumes, and so may not be able to swap with a twin.
+	Named []uint32 `json:"named,omitempty"`
 	// Drivers are the CSI drivers that must register before the node opens.
 	Drivers []string `json:"drivers,omitempty"`
 	// For names the largest workloads among the pods, for people.

@@ -66,6 +66,8 @@ type Node struct {
 	Member []*topology.Counter
 	// Planned counts, by key, the pods that the node was launched for and still waits for.
 	Planned map[string]int
+	// Named holds the NameHash of those of them that have volumes.
+	Named []uint32
 	// Supplies is the local storage that the node is expected to publish, by class.
 	Supplies map[string]volume.Supply
 	// Charges is what the node takes from each of its pool's limits.

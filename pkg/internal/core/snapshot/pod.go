@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
@@ -84,6 +85,9 @@ func (p *Pod) Key() string {
 	}
 	return p.key
 }
+
+// NameHash tells the pod from its twins. It is stored on claims, so it must never change.
+func (p *Pod) NameHash() uint32 { return crc32.ChecksumIEEE([]byte(p.Name)) }
 
 // KeyOf returns a short name that a pod shares with its twins and successors. It is stored on claims, so it ignores
 // what changes while a pod waits: berth's own tolerations and the state of its volumes.

@@ -243,7 +243,7 @@ func (n *Node) readIntent() {
 	if !ok || len(intent.Pods) == 0 {
 		return
 	}
-	n.Planned = intent.Pods
+	n.Planned, n.Named = intent.Pods, intent.Named
 	for _, pod := range n.Pods {
 		if !pod.Daemon && n.Planned[pod.Key()] > 0 {
 			n.Planned[pod.Key()]--

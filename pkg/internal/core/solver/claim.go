@@ -49,6 +49,9 @@ func (n *NewNode) intent(wave string) marks.Intent {
 	for _, pod := range n.Pods {
 		intent.Pods[pod.Key()]++
 		intent.Drivers = append(intent.Drivers, pod.Drivers...)
+		if len(pod.Volumes.Uses) > 0 {
+			intent.Named = append(intent.Named, pod.NameHash())
+		}
 	}
 	slices.Sort(intent.Drivers)
 	intent.Drivers = slices.Compact(intent.Drivers)

@@ -21,6 +21,8 @@ type cluster struct {
 	ledger *ledger
 	// awaiting finds, by a pod's key, the nodes that were launched for such pods.
 	awaiting map[string][]*host
+	// named finds them by the hash of a pod's name.
+	named map[uint32][]*host
 	// taken are the static volumes that claims have been given, and bindings what each such claim was given.
 	taken    map[*corev1.PersistentVolume]bool
 	bindings map[types.NamespacedName]*binding
@@ -80,7 +82,7 @@ func newCluster(snap *snapshot.Snapshot) *cluster {
 		snap: snap, counts: snap.Topology.NewState(), ledger: newLedger(snap), serial: int32(len(snap.Nodes)),
 		awaiting: map[string][]*host{}, taken: map[*corev1.PersistentVolume]bool{}, bindings: map[types.NamespacedName]*binding{},
 		fleet: map[poolZone]int{}, admitted: map[*snapshot.Where][]int8{}, shelved: map[shelfOnHost][]*volume.Static{},
-		cells: map[cellsKey][]*snapshot.Mask{},
+		cells: map[cellsKey][]*snapshot.Mask{}, named: map[uint32][]*host{},
 	}
 	block := make([]host, len(snap.Nodes))
 	for i, node := range snap.Nodes {
@@ -89,6 +91,9 @@ func newCluster(snap *snapshot.Snapshot) *cluster {
 		c.hosts = append(c.hosts, h)
 		if !node.Leaving {
 			c.count(h, 1)
+		}
+		for _, hash := range node.Named {
+			c.named[hash] = append(c.named[hash], h)
 		}
 		for key, count := range node.Planned {
 			if count > 0 && node.Open {

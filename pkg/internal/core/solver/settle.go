@@ -203,11 +203,7 @@ func (h *host) likeness(need resources.Vector) float64 {
 func (r *run) certify() bool {
 	intact := true
 	for {
-		for _, h := range r.fresh {
-			if len(h.units) == 0 && !h.closed && !h.menu.Pool.Static {
-				r.remove(h)
-			}
-		}
+		r.closeEmpty()
 		refused := r.replay()
 		if len(refused) == 0 {
 			return intact
@@ -219,7 +215,16 @@ func (r *run) certify() bool {
 	}
 }
 
-// mostOrders bounds how many orders a replay tries.
+// closeEmpty gives up the new nodes that have lost all their pods.
+func (r *run) closeEmpty() {
+	for _, h := range r.fresh {
+		if len(h.units) == 0 && !h.closed && !h.menu.Pool.Static {
+			r.remove(h)
+		}
+	}
+}
+
+// mostOrders bounds how many orders of the pods are tried.
 const mostOrders = 4
 
 // replay returns the placed pods that the scheduler would refuse. If there are none it records the order that passes,
