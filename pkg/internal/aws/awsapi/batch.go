@@ -10,7 +10,8 @@ import (
 type Batcher[V any] struct {
 	limit int
 	call  func(ctx context.Context, ids []string) (map[string]V, error)
-	turn  sync.Mutex
+	// turn holds a token while a call is under way.
+	turn chan struct{}
 
 	mu   sync.Mutex
 	open *batch[V]
@@ -25,7 +26,7 @@ type batch[V any] struct {
 
 // NewBatcher returns a batcher that passes at most limit IDs to each call.
 func NewBatcher[V any](limit int, call func(ctx context.Context, ids []string) (map[string]V, error)) *Batcher[V] {
-	return &Batcher[V]{limit: limit, call: call}
+	return &Batcher[V]{limit: limit, call: call, turn: make(chan struct{}, 1)}
 }
 
 // Do returns the result for one ID, from a call that began after Do did. It reports whether the call had one.
@@ -56,8 +57,8 @@ func (b *Batcher[V]) join(id string) (joined *batch[V], leads bool) {
 
 func (b *Batcher[V]) run(ctx context.Context, led *batch[V]) {
 	defer close(led.done)
-	b.turn.Lock()
-	defer b.turn.Unlock()
+	b.turn <- struct{}{}
+	defer func() { <-b.turn }()
 	b.mu.Lock()
 	if b.open == led {
 		b.open = nil

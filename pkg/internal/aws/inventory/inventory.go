@@ -20,7 +20,7 @@ import (
 )
 
 // firstPricesWait is the longest that the first decision waits for prices that are better than estimates.
-const firstPricesWait = 15 * time.Second
+const firstPricesWait = 10 * time.Second
 
 // Stock is the inventory at one moment. It is never changed.
 type Stock struct {
@@ -65,8 +65,9 @@ type Inventory struct {
 	clock   clock.PassiveClock
 	sources []*source
 	stock   atomic.Pointer[Stock]
-	// refreshing guards the sources and any change to the stock.
-	refreshing sync.Mutex
+	// The sources and the stock change under loading until there are types, and under refreshing from then on: those
+	// who wait for the first load never wait for a later refresh.
+	loading, refreshing sync.Mutex
 }
 
 type source struct {
@@ -107,8 +108,8 @@ func (inv *Inventory) Stock(ctx context.Context) (*Stock, error) {
 	if stock := inv.stock.Load(); stock.Types != nil {
 		return stock, nil
 	}
-	inv.refreshing.Lock()
-	defer inv.refreshing.Unlock()
+	inv.loading.Lock()
+	defer inv.loading.Unlock()
 	var err error
 	if inv.stock.Load().Types == nil {
 		err = inv.refresh(ctx, firstPricesWait)

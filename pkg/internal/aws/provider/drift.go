@@ -27,6 +27,9 @@ func (p *Provider) Drift(ctx context.Context, class *awsv1.EC2NodeClass, claim *
 		return "AMIDrift", nil
 	}
 	record, err := p.instances.Recent(ctx, claim.Status.ProviderID)
+	if errors.Is(err, cloud.ErrNotFound) {
+		return "", nil // too new to have drifted, or gone
+	}
 	if err != nil {
 		return "", err
 	}

@@ -334,3 +334,16 @@ func TestARefusalOfTheSDKsOwnRetryIsNotBelieved(t *testing.T) {
 		t.Errorf("the repeat gave %+v", outcome)
 	}
 }
+
+func TestThrottlingDelaysALaunchAndFailsNoClaim(t *testing.T) {
+	a := awstest.New(t, awssim.Config{})
+	class := a.ReadyClass("")
+	requests, _ := a.Provider.Prepare(t.Context(), class, several(2, onDemand, "m5.large"))
+	a.Inject(awssim.Fault{Action: "CreateFleet", Throttle: true, Times: 4})
+	if outcome, err := a.Provider.Launch(t.Context(), class, requests[0]); err == nil || errors.Is(err, cloud.ErrConfiguration) {
+		t.Fatalf("throttling gave %+v, %v", outcome, err)
+	}
+	if outcome := lo.Must(a.Provider.Launch(t.Context(), class, requests[0])); len(outcome.Launched) != 2 || len(unavailable(t, a, class)) > 0 {
+		t.Errorf("the repeat gave %+v, and %v are closed", outcome, unavailable(t, a, class))
+	}
+}
