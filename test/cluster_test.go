@@ -60,6 +60,7 @@ func (s *sandbox) apply(manifest string) {
 func (s *sandbox) applyObjects(objects []*unstructured.Unstructured) {
 	s.t.Helper()
 	for _, object := range objects {
+		object = object.DeepCopy() // applying fills it with the server's answer
 		if namespaced, _ := s.kube.IsObjectNamespaced(object); namespaced && object.GetNamespace() == "" {
 			object.SetNamespace(metav1.NamespaceDefault)
 		}

@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/samber/lo"
@@ -11,6 +12,8 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/sandbox/sandboxtest"
 )
+
+var logNoise = regexp.MustCompile(`"(logger|commit|reconcileID|controller)":"[^"]*",?|"`)
 
 // describe says, for a failed test, what a person would look at first.
 func (s *sandbox) describe() string {
@@ -39,6 +42,6 @@ func (s *sandbox) describe() string {
 	section("warnings", 10, lo.FilterMap(s.events(), func(e corev1.Event, _ int) (string, bool) {
 		return fmt.Sprint(e.InvolvedObject.Name, " ", e.Reason, ": ", e.Message), e.Type == corev1.EventTypeWarning && e.ReportingController != corev1.DefaultSchedulerName
 	}))
-	section("berth's log", 25, s.log())
+	section("berth's log", 25, lo.Map(s.log(), func(line string, _ int) string { return logNoise.ReplaceAllString(line, "") }))
 	return out.String()
 }

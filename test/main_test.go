@@ -23,9 +23,9 @@ import (
 var patience = flag.Duration("patience", 3*time.Minute, "how long a test waits for a condition")
 
 // binDir holds the programs under test, built once for all tests.
-var binDir string
+var binDir = flag.String("bin", "", "folder of programs that are built already; by default they are built afresh")
 
-func program(name string) string { return filepath.Join(binDir, name) }
+func program(name string) string { return filepath.Join(*binDir, name) }
 
 func TestMain(m *testing.M) {
 	// A sandbox mostly waits, so a few more than there are cores can run at once. -parallel overrides this.
@@ -38,13 +38,16 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) int {
+	if *binDir != "" {
+		return m.Run()
+	}
 	var err error
-	if binDir, err = os.MkdirTemp("", "berth-bin-"); err != nil {
+	if *binDir, err = os.MkdirTemp("", "berth-bin-"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	defer os.RemoveAll(binDir)
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", binDir, "../cmd/...").CombinedOutput(); err != nil {
+	defer os.RemoveAll(*binDir)
+	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", *binDir, "../cmd/...").CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "building the programs: %v\n%s", err, out)
 		return 1
 	}
