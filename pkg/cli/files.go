@@ -11,7 +11,7 @@ import (
 )
 
 func addFileFlag(cmd *cobra.Command, files *[]string) {
-	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "A YAML or JSON file, a folder of them, or - for standard input; may be repeated")
+	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "a YAML or JSON file, a folder of them, or - for standard input; may be repeated")
 	lo.Must0(cmd.MarkFlagFilename("filename", "yaml", "yml", "json"))
 }
 

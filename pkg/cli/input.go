@@ -11,9 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/catalog"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/instancetype"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/overlay"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/offerings"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/validation"
@@ -34,8 +36,8 @@ type inputFlags struct {
 func newInputFlags(cmd *cobra.Command) *inputFlags {
 	f := &inputFlags{kube: newKubeFlags(cmd.Flags()), options: &options.Options{}}
 	addFileFlag(cmd, &f.files)
-	cmd.Flags().StringVar(&f.catalog, "catalog", "", "A catalog of instance types and prices to use instead of the built-in one")
-	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "The namespace of objects that name none")
+	cmd.Flags().StringVar(&f.catalog, "catalog", "", "a catalog of instance types and prices to use instead of the built-in one")
+	cmd.Flags().StringVarP(&f.namespace, "namespace", "n", "", "the namespace of objects that name none")
 	lo.Must0(cmd.MarkFlagFilename("catalog", "json"))
 	f.options.AddPlanFlags(cmd.Flags())
 	return f
@@ -80,7 +82,7 @@ func (f *inputFlags) load(cmd *cobra.Command, live bool) (*input, error) {
 		Input:   snapshot.Input{Objects: settled.Objects, Settings: f.options.Solver.Settings()},
 		drifted: settled.Drifted, warnings: slices.Concat(f.options.Unserved(), cluster.Warnings()), estimatedPrices: base.EstimatedPrices,
 	}
-	in.checkPools()
+	in.checkPools(settled.Classes)
 	in.checkRegion(base)
 	f.addClasses(in, settled, base)
 	return in, nil
@@ -97,15 +99,22 @@ func (in *input) warnf(format string, args ...any) {
 	in.warnings = append(in.warnings, fmt.Sprintf(format, args...))
 }
 
-func (in *input) checkPools() {
+// checkPools only warns of a class that is absent or not ready, since the input may be the very thing that mends it.
+func (in *input) checkPools(classes []*awsv1.EC2NodeClass) {
 	in.PoolProblems = map[string]string{}
+	byName := lo.KeyBy(classes, (*awsv1.EC2NodeClass).GetName)
 	for _, pool := range in.NodePools {
 		ref := pool.Spec.Template.Spec.NodeClassRef
-		if !awsv1.Manages(ref) {
+		switch class, err := byName[ref.Name], validation.NodePool(pool); {
+		case !awsv1.Manages(ref):
 			in.warnf("NodePool %s is not berth's: its nodeClassRef is a %s of %s", pool.Name, ref.Kind, ref.Group)
-		} else if err := validation.NodePool(pool); err != nil {
+		case err != nil:
 			in.PoolProblems[pool.Name] = err.Error()
 			in.warnf("NodePool %s launches nothing: %v", pool.Name, err)
+		case class == nil && len(classes) > 0:
+			in.warnf("NodePool %s is planned with a default class: EC2NodeClass %s is not in the input", pool.Name, ref.Name)
+		case class != nil && conditions.IsFalse(class, v1.ConditionReady):
+			in.warnf("NodePool %s is planned for, but cannot launch until EC2NodeClass %s is ready: %s", pool.Name, ref.Name, conditions.Get(class, v1.ConditionReady).Message)
 		}
 	}
 }

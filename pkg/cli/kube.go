@@ -20,13 +20,13 @@ type kubeFlags struct {
 func newKubeFlags(flags *pflag.FlagSet) *kubeFlags {
 	k := &kubeFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
 	k.rules.MigrationRules = nil // berth never writes a kubeconfig
-	flags.StringVar(&k.rules.ExplicitPath, "kubeconfig", "", "The kubeconfig file to use")
-	flags.StringVar(&k.overrides.CurrentContext, "context", "", "The kubeconfig context to use")
-	flags.StringVar(&k.overrides.Context.Cluster, "cluster", "", "The kubeconfig cluster to use")
-	flags.StringVar(&k.overrides.Context.AuthInfo, "user", "", "The kubeconfig user to use")
-	flags.StringVar(&k.overrides.AuthInfo.Impersonate, "as", "", "The user to impersonate")
-	flags.StringArrayVar(&k.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "A group to impersonate; may be repeated")
-	flags.StringVar(&k.overrides.Timeout, "request-timeout", "", "How long to wait for one request, such as 30s")
+	flags.StringVar(&k.rules.ExplicitPath, "kubeconfig", "", "the kubeconfig file to use")
+	flags.StringVar(&k.overrides.CurrentContext, "context", "", "the kubeconfig context to use")
+	flags.StringVar(&k.overrides.Context.Cluster, "cluster", "", "the kubeconfig cluster to use")
+	flags.StringVar(&k.overrides.Context.AuthInfo, "user", "", "the kubeconfig user to use")
+	flags.StringVar(&k.overrides.AuthInfo.Impersonate, "as", "", "the user to impersonate")
+	flags.StringArrayVar(&k.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "a group to impersonate; may be repeated")
+	flags.StringVar(&k.overrides.Timeout, "request-timeout", "", "how long to wait for one request, such as 30s")
 	return k
 }
 

@@ -62,9 +62,9 @@ It needs no AWS account. It exits with 0 when it has made a plan, even one with 
 	}
 	p := &planCommand{inputFlags: newInputFlags(cmd)}
 	cmd.RunE = p.run
-	cmd.Flags().BoolVar(&p.live, "live", false, "Read the cluster, and plan as if any files had been applied to it")
-	cmd.Flags().BoolVar(&p.consolidate, "consolidate", false, "Also show the nodes that one round of disruption would remove or replace")
-	cmd.Flags().StringVarP(&p.output, "output", "o", "table", "The format: table, json, yaml or html")
+	cmd.Flags().BoolVar(&p.live, "live", false, "read the cluster, and plan as if any files had been applied to it")
+	cmd.Flags().BoolVar(&p.consolidate, "consolidate", false, "also show the nodes that one round of disruption would remove or replace")
+	cmd.Flags().StringVarP(&p.output, "output", "o", "table", "the format: table, json, yaml or html")
 	lo.Must0(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(slices.Sorted(maps.Keys(planFormats)), cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }

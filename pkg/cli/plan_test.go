@@ -55,6 +55,8 @@ func TestWhatChangesThePlan(t *testing.T) {
 		"a pool whose class has a version": {more: versioned, types: "large"},
 		"an overlay":                       {more: overlay, flags: "--feature-gates NodeOverlay=true", types: "large"},
 		"not one whose gate is off":        {more: overlay, types: "small", warning: "NodeOverlay=true"},
+		"nor a class that is not ready":    {more: class + "status: {conditions: [{type: Ready, status: 'False', message: no subnet}]}}", types: "small", warning: "is ready: no subnet"},
+		"nor a class of another name":      {more: strings.Replace(class, "default", "other", 1) + "}", types: "small", warning: "default is not in the input"},
 		"nor a pool that cannot work":      {more: broken, types: "small", warning: "NodePool broken launches nothing"},
 	} {
 		p := planOf(t, tc.more, smallCluster+" -f - "+tc.flags)

@@ -189,9 +189,9 @@ spec:
                           node.
                         properties:
                           group:
-                            description: Group is the API group of the class, without
-                              a version.
-                            pattern: ^[^/]+$
+                            description: Group is the API group of the class. berth
+                              ignores a version after it, but Karpenter refuses one.
+                            pattern: ^[^/]+(/v[0-9a-z]+)?$
                             type: string
                           kind:
                             description: Kind is the kind of the class.
