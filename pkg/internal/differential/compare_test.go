@@ -2,9 +2,11 @@ package differential
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/fixture/random"
@@ -63,64 +65,87 @@ func (k *comparison) refuse(unplaced []solver.Unplaced) error {
 		}
 	}
 	unplaced = slices.DeleteFunc(slices.Clone(unplaced), func(u solver.Unplaced) bool { return exemptPod(u) })
-	// A node changes what the scheduler counts on all others, so some pods must meet each kind alone.
-	var apart, together []solver.Unplaced
 	for _, u := range unplaced {
-		if k.covered["refused: "+string(u.Reason)]++; k.countsNodes(u.Pod.Object) {
-			apart = append(apart, u)
-		} else {
-			together = append(together, u)
+		k.covered["refused: "+string(u.Reason)]++
+	}
+	unplaced = slices.CompactFunc(unplaced, identical)
+	if len(unplaced) == 0 {
+		return nil
+	}
+	// All kinds stand side by side. A pod to which that makes a difference is asked about without the rules concerned,
+	// and then in full for each node that was left, with no other new one beside it.
+	all, doubts := k.beside(unplaced, kinds...), map[string][]solver.Unplaced{}
+	for _, u := range unplaced {
+		pod, loosened := withoutCountingRules(all.Pod(u.Pod.Name))
+		nodes, _ := k.ask(all, pod)
+		if !loosened {
+			if err := k.excuse(all, u, nodes); err != nil {
+				return err
+			}
+			continue
+		}
+		for _, name := range nodes {
+			if k.Node(name) != nil {
+				name = ""
+			}
+			if !slices.Contains(doubts[name], u) {
+				doubts[name] = append(doubts[name], u)
+			}
 		}
 	}
-	if err := k.refuseBeside(unplaced); err != nil {
-		return err
-	}
-	if err := k.refuseBeside(together, kinds...); err != nil {
-		return err
-	}
-	k.check(k.mirror.show(k.t.Context(), k.Cluster))
-	for _, kind := range kinds {
-		if err := k.refuseBeside(k.unlike(apart), kind); err != nil {
-			return err
+	for _, name := range slices.Sorted(maps.Keys(doubts)) {
+		k.check(k.mirror.show(k.t.Context(), k.Cluster))
+		c := k.beside(doubts[name], lo.Filter(kinds, func(kind random.Kind, _ int) bool { return kind.Claim.Name == name })...)
+		for _, u := range doubts[name] {
+			nodes, _ := k.ask(c, c.Pod(u.Pod.Name))
+			if err := k.excuse(c, u, slices.DeleteFunc(nodes, func(node string) bool { return name != "" && node != name })); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// countsNodes reports whether nodes that hold only DaemonSet pods can change the answer for a pod on another node.
-func (k *comparison) countsNodes(pod *corev1.Pod) bool {
-	hard := func(c corev1.TopologySpreadConstraint) bool { return c.WhenUnsatisfiable == corev1.DoNotSchedule }
-	return slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, hard) || random.MindsDaemons(pod)
+// identical is true of two replicas that have no volumes to tell them apart.
+func identical(a, b solver.Unplaced) bool {
+	return a.Pod.Workload() == b.Pod.Workload() && a.Pod.Object.Spec.Volumes == nil && b.Pod.Object.Spec.Volumes == nil
 }
 
-// unlike drops the pods that have no volumes and follow one of their own workload: the answer would be the same.
-func (k *comparison) unlike(pods []solver.Unplaced) []solver.Unplaced {
-	return slices.CompactFunc(slices.Clone(pods), func(a, b solver.Unplaced) bool {
-		return a.Pod.Workload() == b.Pod.Workload() && a.Pod.Object.Spec.Volumes == nil && b.Pod.Object.Spec.Volumes == nil
-	})
+// withoutCountingRules drops the rules by which a node that holds only DaemonSet pods changes the answer on another.
+func withoutCountingRules(pod *corev1.Pod) (_ *corev1.Pod, changed bool) {
+	loose := pod.DeepCopy()
+	loose.Spec.TopologySpreadConstraints = nil
+	if random.MindsDaemons(pod) {
+		loose.Spec.Affinity.PodAffinity, loose.Spec.Affinity.PodAntiAffinity = nil, nil
+	}
+	return loose, pod.Spec.TopologySpreadConstraints != nil || random.MindsDaemons(pod)
 }
 
-// refuseBeside asks about the cluster's own nodes, or, if there are kinds, about a new node of each.
-func (k *comparison) refuseBeside(unplaced []solver.Unplaced, kinds ...random.Kind) error {
+// beside returns the cluster with a new node of each kind. To save writes, they have storage only if a pod asks for any.
+func (k *comparison) beside(unplaced []solver.Unplaced, kinds ...random.Kind) *random.Cluster {
 	c := k.Clone()
 	for _, kind := range kinds {
 		c.NodeClaims = append(c.NodeClaims, kind.Claim)
 		c.Launch(kind.Claim.Name, kind.Machine)
 		c.Start(kind.Claim.Name)
 	}
-	for _, u := range unplaced {
-		pod := c.Pod(u.Pod.Name)
-		nodes, _ := k.ask(c, pod)
-		for _, name := range nodes {
-			if len(kinds) > 0 && k.Node(name) != nil {
-				continue
-			}
-			why := exemptNode(c, pod, c.Node(name))
-			if why == "" {
-				return fmt.Errorf("the scheduler accepts %s on %s, and berth said %s: %s", u.Pod.Name, name, u.Reason, u.Message)
-			}
-			k.covered["exempt: "+why]++
+	if !slices.ContainsFunc(unplaced, func(u solver.Unplaced) bool { return u.Pod.Object.Spec.Volumes != nil }) {
+		c.CSINodes = k.CSINodes
+	}
+	if !slices.ContainsFunc(unplaced, func(u solver.Unplaced) bool { return c.WantsLocalStorage(u.Pod.Object) }) {
+		c.Volumes, c.StorageCapacities = k.Volumes, k.StorageCapacities
+	}
+	return c
+}
+
+// excuse fails unless there is an exemption for each node on which the scheduler accepts an unplaced pod.
+func (k *comparison) excuse(c *random.Cluster, u solver.Unplaced, nodes []string) error {
+	for _, name := range nodes {
+		why := exemptNode(c, c.Pod(u.Pod.Name), c.Node(name))
+		if why == "" {
+			return fmt.Errorf("the scheduler accepts %s on %s, and berth said %s: %s", u.Pod.Name, name, u.Reason, u.Message)
 		}
+		k.covered["exempt: "+why]++
 	}
 	return nil
 }

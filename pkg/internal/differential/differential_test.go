@@ -41,7 +41,7 @@ func TestSchedulerAgreesWithEveryPlan(t *testing.T) {
 		for what, count := range covered {
 			total[what] += count
 		}
-		if done := seed + 1 - *firstSeed; done%50 == 0 {
+		if done := seed + 1 - *firstSeed; done%25 == 0 {
 			t.Logf("%d of %d seeds done", done, *seedCount)
 		}
 	}

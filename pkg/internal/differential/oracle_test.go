@@ -10,10 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/klog/v2"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -38,16 +39,18 @@ type oracle struct {
 }
 
 func newOracle(t *testing.T) *oracle {
-	log.SetLogger(klog.Background())
+	log.SetLogger(logr.Discard())
 	o := &oracle{t: t}
 	extender := httptest.NewServer(http.HandlerFunc(o.filter))
 	t.Cleanup(extender.Close)
 	o.plane = controlplane.ForTest(t, controlplane.Options{
 		Scheduler: true, SchedulerExtender: extender.URL, SchedulerQPS: 10000,
 		// The clusters' objects are as admission has left them already.
-		APIServerFlags: []string{"--disable-admission-plugins=Priority,RuntimeClass,DefaultStorageClass,DefaultTolerationSeconds,LimitRanger,ResourceQuota,PodSecurity"},
+		APIServerFlags: []string{"--etcd-compaction-interval=1m", "--disable-admission-plugins=Priority,RuntimeClass,DefaultStorageClass,DefaultTolerationSeconds,LimitRanger,ResourceQuota,PodSecurity"},
 	})
-	direct, err := client.New(o.plane.Config, client.Options{})
+	config := rest.CopyConfig(o.plane.Config)
+	config.WarningHandler = rest.NoWarnings{} // the clusters use deprecated labels on purpose
+	direct, err := client.New(config, client.Options{})
 	o.check(err)
 	o.mirror = mirror{client: direct, shown: map[string]*reflection{}}
 	// These are the same for every seed.

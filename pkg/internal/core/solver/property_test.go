@@ -15,6 +15,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/fixture/random"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+	"github.com/berth-autoscaler/berth/pkg/plan"
 )
 
 var (
@@ -110,15 +111,23 @@ func TestAppliedPlanLaunchesNothingMore(t *testing.T) {
 		} {
 			stage.advance()
 			again := planFor(tr.Cluster)
-			// A claim is charged to its pool's limits for the worst that it allows, so its launch may leave some over.
-			surplus := func(node *solver.NewNode) bool {
-				return i == 0 || len(node.Pool.Limits) == 0 || len(tr.result.Unplaced) == 0
-			}
+			surplus := func(node *solver.NewNode) bool { return !tr.couldNotHaveBought(node, i > 0) }
 			if slices.ContainsFunc(again.New, surplus) {
 				return fmt.Errorf("once %s, a second plan launches more:\n%s", stage.name, random.Describe(again))
 			}
 		}
 		return nil
+	})
+}
+
+// couldNotHaveBought is true of the nodes that only a later plan can see its way to. A claim is charged to its pool's
+// limits for the worst that it allows, so its launch may leave some over. And pods that keep each other out are
+// served in the order in which they come, so another order may serve more of them.
+func (tr trial) couldNotHaveBought(node *solver.NewNode, launched bool) bool {
+	limited := len(node.Pool.Limits) > 0
+	return limited && launched && len(tr.result.Unplaced) > 0 || slices.ContainsFunc(node.Pods, func(pod *snapshot.Pod) bool {
+		keptOut := func(u solver.Unplaced) bool { return u.Pod.Workload() == pod.Workload() && u.Reason == plan.Topology }
+		return limited && pod.Shape.Relaxed != nil || !pod.Shape.Rules.Empty() && slices.ContainsFunc(tr.result.Unplaced, keptOut)
 	})
 }
 

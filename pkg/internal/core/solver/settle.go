@@ -227,6 +227,9 @@ func (r *run) closeEmpty() {
 // mostOrders bounds how many orders of the pods are tried.
 const mostOrders = 4
 
+// mostReordered is the most pods for which a replay starts from the top after each one.
+const mostReordered = 200
+
 // replay returns the placed pods that the scheduler would refuse. If there are none it records the order that passes,
 // and changes nothing else. A pod may be refused only for coming late, so those refused go first in the next try.
 func (r *run) replay() []*unit {
@@ -238,8 +241,8 @@ func (r *run) replay() []*unit {
 	}
 	slices.SortFunc(order, func(a, b *unit) int { return int(a.turn - b.turn) })
 	var fewest []*unit
-	for range mostOrders {
-		passed, refused := r.replayIn(order)
+	for try := range mostOrders {
+		passed, refused := r.replayIn(order, try > 0 && len(order) <= mostReordered)
 		if len(refused) == 0 {
 			for _, u := range passed {
 				u.turn = r.next()
@@ -254,8 +257,9 @@ func (r *run) replay() []*unit {
 	return fewest
 }
 
-// replayIn offers the pods to the scheduler in an order, again and again as it does itself. It uses up the list.
-func (r *run) replayIn(order []*unit) (passed, refused []*unit) {
+// replayIn offers the pods to the scheduler again and again, as it does itself. If strict is set, no pod passes while
+// an earlier one could. It uses up the list.
+func (r *run) replayIn(order []*unit, strict bool) (passed, refused []*unit) {
 	for _, u := range order {
 		r.counts.AddPod(u.shape.Rules.Member, u.host.at, -1)
 	}
@@ -272,9 +276,11 @@ func (r *run) replayIn(order []*unit) (passed, refused []*unit) {
 	}
 	// The scheduler has passed a pod whose claims are binding.
 	pass(func(u *unit) bool { return u.pod.Selected != nil })
-	for before := -1; len(refused) != before; {
-		before = len(refused)
-		pass(func(u *unit) bool { return r.counts.Blocker(&u.shape.Hard.Rules, u.host.at, false) == nil })
+	for before := -1; len(passed) != before; {
+		before = len(passed)
+		pass(func(u *unit) bool {
+			return (!strict || len(passed) == before) && r.counts.Blocker(&u.shape.Hard.Rules, u.host.at, false) == nil
+		})
 	}
 	for _, u := range refused {
 		r.counts.AddPod(u.shape.Rules.Member, u.host.at, 1)
