@@ -174,6 +174,9 @@ func (r *run) locate(c *cell, shape *snapshot.Shape) bool {
 		if offers == nil {
 			continue
 		}
+		if r.spared != nil {
+			offers = offers.And(r.purchasable(menu))
+		}
 		for _, from := range [...]bitset.Set{offers.Without(menu.Exotic), offers} {
 			next := purchase{menu: menu, offer: menu.Cheapest(from, shape.Bulk)}
 			if next.offer < 0 {

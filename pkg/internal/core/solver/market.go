@@ -377,3 +377,20 @@ func (m *market) thrifty(cheapest []packer.Node) *market {
 	thrifty.listBins()
 	return &thrifty
 }
+
+// freedom returns a function that counts the lanes open to a node's most tied pod.
+func (m *market) freedom() func(packer.Node) int {
+	lanes := make([]int, len(m.problem.Families))
+	for _, groups := range m.problem.Lanes {
+		for _, group := range groups {
+			lanes[group]++
+		}
+	}
+	return func(node packer.Node) int {
+		fewest := len(m.problem.Lanes)
+		for _, take := range node.Takes {
+			fewest = min(fewest, lanes[m.problem.Items[take.Item].Group])
+		}
+		return fewest
+	}
+}

@@ -142,8 +142,9 @@ func (r *run) buyFrom(m *market) {
 			m, nodes = thrifty, others
 		}
 	}
-	// The large nodes choose their zone first.
-	slices.SortStableFunc(nodes, func(a, b packer.Node) int { return b.Bin - a.Bin })
+	// Tied nodes take their zones first and then the large ones, so that the rest can even the zones out.
+	freedom := m.freedom()
+	slices.SortStableFunc(nodes, func(a, b packer.Node) int { return cmp.Or(freedom(a)-freedom(b), b.Bin-a.Bin) })
 	seats := make([][]seat, len(m.lots))
 	for _, node := range nodes {
 		if h := r.openPacked(m, node); h != nil {

@@ -6,6 +6,8 @@ import (
 	"math"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
@@ -179,6 +181,9 @@ func (r *run) purchasable(menu *snapshot.Menu) bitset.Set {
 	offers := menu.Allowed.And(menu.Available)
 	if r.move != nil && r.move.CapacityTypes != nil {
 		offers = offers.And(menu.Index.Match(requirements.In(v1.LabelCapacityType, r.move.CapacityTypes...)))
+	}
+	for _, zone := range r.spared {
+		offers = offers.Without(menu.Values(corev1.LabelTopologyZone)[zone])
 	}
 	return offers
 }

@@ -31,6 +31,8 @@ type run struct {
 	// anchors holds, for an affinity that no pod has begun, the domains in which most of its pods can run.
 	anchors map[*topology.Counter][]int32
 	packing map[*snapshot.Shape]*packing
+	// spared are the zones in which nothing is to be launched.
+	spared []string
 }
 
 func (c *cluster) newRun(pods []*snapshot.Pod, targets []*host, preferences bool) *run {
@@ -88,6 +90,7 @@ func (r *run) place() {
 	r.restorePreferences(waiting)
 	mark := r.mark()
 	r.placeAll(waiting)
+	r.spareZones(waiting, mark)
 	byPriority := func(a, b *unit) int { return cmp.Compare(b.shape.Priority, a.shape.Priority) }
 	if r.limited && len(waiting) > 0 && byPriority(slices.MinFunc(waiting, byPriority), slices.MaxFunc(waiting, byPriority)) != 0 {
 		r.rollBack(mark)

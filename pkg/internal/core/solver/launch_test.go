@@ -1,0 +1,139 @@
+package solver_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/catalog"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/fixture"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
+)
+
+// edited returns the fixture catalog with a change to each offering.
+func edited(edit func(instanceType string, o *catalog.Offering)) *catalog.Catalog {
+	c := fixture.Catalog()
+	for _, t := range c.InstanceTypes {
+		for i := range t.Offerings {
+			edit(t.Name, &t.Offerings[i])
+		}
+	}
+	return c
+}
+
+func allowed(n *solver.NewNode, key string) []string {
+	for _, r := range n.Claim("name", "wave").Spec.Requirements {
+		if r.Key == key && r.Operator == "In" {
+			return slices.Sorted(slices.Values(r.Values))
+		}
+	}
+	return nil
+}
+
+func TestClaimAllowsOnlyWhatKeepsThePlan(t *testing.T) {
+	nearlyAsCheap := edited(func(name string, o *catalog.Offering) {
+		if name == "c.4" {
+			o.Price = 0.103
+		}
+	})
+	for name, tc := range map[string]struct {
+		cluster      []any
+		types, zones []string
+	}{
+		"any zone, where nothing ties it": {given(pool("p"), pod("a")), []string{"c.2"}, fixture.Zones},
+		"the volume's zone":               {db(claim("data", "").BoundIn("zone-b")), []string{"c.2"}, []string{"zone-b"}},
+		"the zone that a spread counted":  {given(pool("p"), pod("a").Spread(zone)), []string{"c.2"}, []string{"zone-a"}},
+		"a type at nearly the price":      {given(nearlyAsCheap, pool("p"), pod("a", "memory=6Gi")), []string{"c.4", "m.2"}, fixture.Zones},
+		"unless its volumes would not attach": {
+			given(nearlyAsCheap, pool("p"), class("gp3"), small("s").Ephemeral(claim("d", "gp3")).Times(5)), []string{"m.2"}, fixture.Zones},
+		"or it would pass a limit":  {given(nearlyAsCheap, pool("p").Limits("cpu=3"), pod("a", "memory=6Gi")), []string{"m.2"}, fixture.Zones},
+		"dearer ones for minValues": {given(oneZonePool().MinValues(family, 2), pod("a", "cpu=1", "memory=12Gi")), []string{"m.4", "r.2"}, []string{"zone-a"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := solve(tc.cluster).New[0]
+			if diff := cmp.Diff([][]string{tc.types, tc.zones}, [][]string{allowed(n, typeKey), allowed(n, zone)}); diff != "" {
+				t.Errorf("types and zones (-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestOfferingsThatRunOut(t *testing.T) {
+	out := func(names ...string) *catalog.Catalog {
+		return edited(func(name string, o *catalog.Offering) {
+			if names == nil || slices.Contains(names, name+" "+o.Zone) {
+				o.Unavailable = "no capacity"
+			}
+		})
+	}
+	reserved := fixture.Catalog()
+	m2 := &reserved.InstanceTypes[1]
+	m2.Offerings = append(m2.Offerings, catalog.Offering{Zone: "zone-c", CapacityType: v1.CapacityTypeReserved, Remaining: new(1)})
+	checkOutcomes(t, map[string]outcome{
+		"the next zone":              {given(out("c.2 zone-a"), pool("p"), pod("a")), then("+ p c.2 zone-b: a")},
+		"the next type":              {given(out("c.2 zone-a"), oneZonePool(), pod("a")), then("+ p m.2 zone-a: a")},
+		"none":                       {given(out(), pool("p"), pod("a")), then("! a: CapacityUnavailable")},
+		"a reservation, as it lasts": {given(reserved, pool("p"), pod("a", "cpu=1500m").Times(2)), then("+ p m.2 zone-c: a", "+ p c.2 zone-a: a")},
+	})
+}
+
+func TestSpotNodesKeepAWideChoice(t *testing.T) {
+	result := solve(fixture.SpotCatalog(), pool("p", v1.LabelCapacityType+" In spot"), pod("a").Times(200))
+	if len(result.Unplaced) > 0 {
+		t.Fatalf("%d pods are unplaced", len(result.Unplaced))
+	}
+	for _, n := range result.New {
+		if n.Options < 15 {
+			t.Errorf("%s with %d pods may get %d offerings, want at least 15", n.InstanceType, len(n.Pods), n.Options)
+		}
+	}
+}
+
+func TestClaimRecordsWhatItIsFor(t *testing.T) {
+	in := fixture.Input(pool("p", "team In blue red"), class("gp3"), small("s").Selects("team=red").Ephemeral(claim("d", "gp3")).Times(2))
+	made := solver.Solve(snapshot.Build(in)).New[0].Claim("p-x", "wave-1")
+	intent, _ := marks.IntentOf(made.Annotations)
+	want := marks.Intent{
+		Version: 1, Wave: "wave-1", InstanceType: "c.2", Zone: "zone-a", Price: 0.08,
+		Pods: map[string]int{snapshot.KeyOf(in.Pods[0]): 2}, Drivers: []string{volume.EBSDriver}, For: "default/s x2",
+	}
+	if diff := cmp.Diff(want, intent, cmpopts.IgnoreFields(marks.Intent{}, "Named")); diff != "" {
+		t.Errorf("intent (-want +got):\n%s", diff)
+	}
+	if got := made.Labels["team"]; got != "red" {
+		t.Errorf("the open label is %q, want the pods' red", got)
+	}
+}
+
+func TestPlanSpreadsWhatNothingTies(t *testing.T) {
+	parts := given(pool("p", typeKey+" In c.8"), small("tied").Selects(zone+"=zone-a"))
+	for i := range 12 {
+		parts = append(parts, pod(fmt.Sprint("app", i)).Times(5))
+	}
+	nodes, zones := map[string]int{}, map[string]map[string]bool{}
+	for _, n := range solve(parts).New {
+		nodes[n.Zone]++
+		for _, p := range n.Pods {
+			if zones[p.Workload()] == nil {
+				zones[p.Workload()] = map[string]bool{}
+			}
+			zones[p.Workload()][n.Zone] = true
+		}
+	}
+	if diff := cmp.Diff(map[string]int{"zone-a": 3, "zone-b": 3, "zone-c": 3}, nodes); diff != "" {
+		t.Errorf("nodes by zone (-want +got):\n%s", diff)
+	}
+	delete(zones, "default/tied")
+	for app, in := range zones {
+		if len(in) < 2 {
+			t.Errorf("all five replicas of %s are in one zone", app)
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package solver
+
+import (
+	"slices"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+)
+
+// spareZones plans again, from the mark, without the zones whose first node would strand pods. Such a node makes its
+// zone a domain of every spread, and replicas whose volumes all lie elsewhere could then never even it out.
+// The plan that places more pods stays.
+func (r *run) spareZones(units []*unit, mark int) {
+	zones := r.strandingZones(units)
+	if !slices.ContainsFunc(r.fresh, func(h *host) bool { return slices.Contains(zones, h.menu.Offers[h.offer].Zone) }) {
+		return
+	}
+	replan := func(spared []string) int {
+		r.rollBack(mark)
+		r.restorePreferences(units)
+		r.spared, r.packing = spared, map[*snapshot.Shape]*packing{}
+		r.placeAll(units)
+		return len(unplaced(units))
+	}
+	if before := len(unplaced(units)); replan(zones) >= before {
+		replan(nil)
+	}
+}
+
+// strandingZones lists the zones that have no node yet, and that the volumes of a stranded spread
+// keep all its pods out of.
+func (r *run) strandingZones(units []*unit) []string {
+	reached := map[*topology.Counter][]int32{}
+	for _, u := range unplaced(units) {
+		for _, spread := range u.shape.Hard.Rules.Spread {
+			if spread.Counter.Key == topology.Zone && len(u.shape.Where.Volumes) > 0 {
+				reached[spread.Counter] = nil
+			}
+		}
+	}
+	if len(reached) == 0 {
+		return nil
+	}
+	for _, alike := range groupBy(units, func(u *unit) *snapshot.Shape { return u.shape.Hard }) {
+		shape := alike[0].shape.Hard
+		for _, c := range shape.Rules.Member {
+			if domains, stranded := reached[c]; stranded {
+				reached[c] = append(domains, r.domainsOf(shape, topology.Zone)...)
+			}
+		}
+	}
+	var zones []string
+	for _, menu := range r.snap.Menus {
+		for _, site := range menu.Sites() {
+			zone := menu.Offers[site.Offers.First()].Zone
+			if slices.Contains(zones, zone) || slices.ContainsFunc(r.snap.Nodes, func(n *snapshot.Node) bool { return n.Zone == zone && !n.Leaving }) {
+				continue
+			}
+			for _, domains := range reached {
+				if !slices.Contains(domains, site.Location.Domains[topology.Zone]) {
+					zones = append(zones, zone)
+					break
+				}
+			}
+		}
+	}
+	return zones
+}
