@@ -1,0 +1,4 @@
+.PHONY: bench
+
+bench: bench-disruption ## Benchmark the solver and consolidation
+	go test ./pkg/internal/core/solver -run '^$$' -bench . -benchtime=5x
