@@ -62,6 +62,7 @@ func (o *Operator) Run(ctx context.Context, config *rest.Config) error {
 		logger.Error(errors.New(note), "a setting has no effect")
 	}
 	metrics.BuildInfo.WithLabelValues(version.Version(), runtime.Version(), runtime.GOARCH, version.Commit()).Set(1)
+	metrics.Panics.WithLabelValues() // served as 0 from the start: alerts need that to see the first, and to tell berth from Karpenter
 	if limit := o.options.MemoryLimit; limit > 0 {
 		debug.SetMemoryLimit(limit / 10 * 9)
 	}
