@@ -14,6 +14,9 @@ import (
 
 const workers = 32
 
+// ErrPanic is wrapped by the error that stands for a panic.
+var ErrPanic = errors.New("panic, which is a fault in berth")
+
 type serialKey struct{}
 
 // Serial returns a context under which Each works in order on the caller's goroutine, so that a run can be replayed.
@@ -45,7 +48,7 @@ func Contain(do func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			metrics.Panics.WithLabelValues().Inc()
-			err = fmt.Errorf("panic, which is a fault in berth: %v\n%s", cause, debug.Stack())
+			err = fmt.Errorf("%w: %v\n%s", ErrPanic, cause, debug.Stack())
 		}
 	}()
 	return do()

@@ -54,6 +54,7 @@ type Cluster struct {
 	deciding sync.Mutex
 	creating sync.Mutex
 	catalogs catalogs
+	aside    asidePods
 	learned  atomic.Pointer[snapshot.Learned]
 }
 

@@ -69,6 +69,7 @@ func (c *Cluster) objects(ctx context.Context) (snapshot.Objects, []*awsv1.EC2No
 	if r.err != nil {
 		return snapshot.Objects{}, nil, r.err
 	}
+	o.Pods = c.aside.filter(o.Pods, c.Clock.Now())
 	for i, set := range o.DaemonSets {
 		o.DaemonSets[i] = defaults.DaemonSet(set)
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr/funcr"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -158,6 +159,7 @@ func (w *World) empty() {
 	if w.t.Failed() {
 		w.t.Logf("log:\n%s\nevents:\n%s", strings.Join(w.Logs(), "\n"), strings.Join(w.Events(), "\n"))
 	}
+	w.Must(w.Kube.DeleteAllOf(context.WithoutCancel(w.Ctx), &corev1.Pod{}, client.InNamespace(corev1.NamespaceDefault), client.GracePeriodSeconds(0)))
 	for _, kind := range slices.Concat(state.Kinds(), state.RequestKinds()) {
 		gvk, err := w.Kube.GroupVersionKindFor(kind)
 		w.Must(err)

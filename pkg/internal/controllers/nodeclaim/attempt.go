@@ -92,11 +92,15 @@ func (l *Launcher) unanswered(ctx context.Context, a *attempt, cause error) erro
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if l.pauses.lengthen(a.record.Token) > 1 {
+	logger := log.FromContext(ctx).WithValues("decision-id", state.DecisionOf(a.claims[0]), "token", a.record.Token, "nodeclaims", len(a.claims))
+	switch l.pauses.lengthen(a.record.Token) {
+	case 1:
+		logger.Info("launch got no answer, and is sent again until it does", "cause", cause.Error())
+	case triesToAlarm:
+		logger.Error(cause, "launch still has no answer")
+	default:
 		return nil
 	}
-	log.FromContext(ctx).Info("launch got no answer, and is sent again until it does", "decision-id", state.DecisionOf(a.claims[0]),
-		"token", a.record.Token, "nodeclaims", len(a.claims), "cause", cause.Error())
 	return parallel.Each(ctx, a.claims, func(claim *v1.NodeClaim) error {
 		return unlessStale(l.wait(ctx, claim, "LaunchUnknown", cause.Error()))
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
@@ -24,6 +25,8 @@ const (
 	// launchTimeout does not run against a request whose result is unknown: giving that up could double the launch.
 	launchTimeout = 5 * time.Minute
 	launchPoll    = 250 * time.Millisecond
+	// triesToAlarm unanswered tries of a request take about two minutes.
+	triesToAlarm = 13
 )
 
 // Launcher gives each claim at most one instance, wherever the process dies. It records a request on all its members
@@ -32,6 +35,8 @@ type Launcher struct {
 	cluster *state.Cluster
 	// pauses is by token for a request that got no answer, and by claim name for a claim that must be prepared anew.
 	pauses pauses
+	// firstSeen starts each claim's timeout, which then runs neither while berth is down nor by another machine's clock.
+	firstSeen map[types.UID]time.Time
 }
 
 // NewLauncher returns a launcher, of which a cluster needs exactly one.
@@ -54,6 +59,9 @@ func (l *Launcher) Reconcile(ctx context.Context, _ reconcile.Request) (reconcil
 	}
 	claims = slices.DeleteFunc(claims, func(claim *v1.NodeClaim) bool {
 		return claim.Status.ProviderID != "" || claim.DeletionTimestamp != nil && claim.Annotations[marks.Launch] == ""
+	})
+	l.firstSeen = lo.SliceToMap(claims, func(claim *v1.NodeClaim) (types.UID, time.Time) {
+		return claim.UID, lo.CoalesceOrEmpty(l.firstSeen[claim.UID], l.cluster.Clock.Now())
 	})
 	if len(claims) == 0 {
 		l.pauses.reset()
@@ -106,7 +114,7 @@ func (l *Launcher) prepare(ctx context.Context, claims []*v1.NodeClaim) ([]*atte
 		switch {
 		case claim.DeletionTimestamp != nil:
 			errs = append(errs, l.dropRecord(ctx, claim))
-		case l.cluster.Clock.Since(claim.CreationTimestamp.Time) > launchTimeout:
+		case l.cluster.Clock.Since(l.firstSeen[claim.UID]) > launchTimeout:
 			errs = append(errs, l.timeOut(ctx, claim))
 		case claim.Annotations[marks.Launch] != "":
 			errs = append(errs, l.wait(ctx, claim, "LaunchUnknown", "its launch was recorded in a form that this release cannot read"))

@@ -221,3 +221,18 @@ func TestClaimOfAnotherProviderIsLeftAlone(t *testing.T) {
 		t.Error("the claim was changed")
 	}
 }
+
+func TestClaimThatCannotBePreparedTimesOutByBerthsOwnClock(t *testing.T) {
+	w := New(t)
+	likeClaims(w, 1, v1.CapacityTypeOnDemand)
+	w.Inject(awssim.Fault{Action: "CreateLaunchTemplate"})
+	w.Clock.Step(time.Hour) // berth was down
+	if w.Launch(); len(w.Claims()) != 1 {
+		t.Fatal("the claim was given up without a try")
+	}
+	w.Clock.Step(6 * time.Minute)
+	if w.Launch(); len(w.Claims()) != 0 {
+		t.Error("the claim stays")
+	}
+	w.ExpectEvent("LaunchFailed", "within 5m0s", "InternalError")
+}

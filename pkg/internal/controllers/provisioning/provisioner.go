@@ -15,6 +15,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
@@ -33,11 +34,12 @@ type Provisioner struct {
 	caps     Caps
 	trials   trials
 	reporter *reporter
+	solver   func(*snapshot.Snapshot) *solver.Result
 }
 
 // New returns a provisioner that keeps the cluster within the caps.
 func New(cluster *state.Cluster, caps Caps) *Provisioner {
-	return &Provisioner{cluster: cluster, caps: caps, reporter: newReporter(cluster)}
+	return &Provisioner{cluster: cluster, caps: caps, reporter: newReporter(cluster), solver: solver.Solve}
 }
 
 // Step makes one plan and carries it out. It returns how soon to plan again if nothing changes.
@@ -72,11 +74,12 @@ func (p *Provisioner) Step(ctx context.Context) (time.Duration, error) {
 
 func (p *Provisioner) plan(ctx context.Context) (*snapshot.Snapshot, *solver.Result, error) {
 	for {
-		snap, err := p.cluster.Snapshot(ctx)
-		if err != nil {
+		snap, result, err := p.solve(ctx)
+		if errors.Is(err, parallel.ErrPanic) && p.setAside(ctx, err) {
+			continue
+		} else if err != nil {
 			return nil, nil, err
 		}
-		result := solve(snap)
 		// A trial ends only once, so this comes round again only as often as brakes engage.
 		if p.trials.judge(ctx, p.cluster, snap, result) {
 			continue
@@ -87,11 +90,17 @@ func (p *Provisioner) plan(ctx context.Context) (*snapshot.Snapshot, *solver.Res
 	}
 }
 
-func solve(snap *snapshot.Snapshot) *solver.Result {
+func (p *Provisioner) solve(ctx context.Context) (snap *snapshot.Snapshot, result *solver.Result, err error) {
 	depth := metrics.QueueDepth.WithLabelValues(Name, "")
-	depth.Set(float64(len(snap.Pending)))
 	defer depth.Set(0)
-	return solver.Solve(snap)
+	err = parallel.Contain(func() error {
+		if snap, err = p.cluster.Snapshot(ctx); err == nil {
+			depth.Set(float64(len(snap.Pending)))
+			result = p.solver(snap)
+		}
+		return err
+	})
+	return snap, result, err
 }
 
 func announce(ctx context.Context, decision string, result *solver.Result, took time.Duration) {

@@ -231,3 +231,17 @@ func TestAThousandUnschedulablePodsWriteUnderFiftyLinesInFiveMinutes(t *testing.
 	}
 	w.ExpectLaunches(0)
 }
+
+func TestPodThatMakesPlanningPanicCostsNoOtherItsNode(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	w.Pending(Pods("a", 3, "500m"), Pods("odd", 1, "1500m"), Pods("z", 3, "100m"))
+	w.Provisioner.PanicOn("odd-0")
+	w.Provision()
+	w.Provision()
+	w.ExpectLaunches(1)
+	w.ExpectEvent("odd-0: Warning FailedScheduling", "InvalidPod")
+	if nominated, lines := w.Events("Nominated"), w.Logs("set aside", "index out of range"); len(nominated) != 6 || len(lines) != 1 {
+		t.Errorf("%d pods nominated and %d reports, want 6 and 1", len(nominated), len(lines))
+	}
+}
