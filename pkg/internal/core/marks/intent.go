@@ -17,6 +17,9 @@ type Intent struct {
 	Pods map[string]int `json:"pods,omitempty"`
 	// Named holds a hash of the name of each planned pod that has volumes, and so may not be able to swap with a twin.
 	Named []uint32 `json:"named,omitempty"`
+	// Beside holds, by node, such hashes of the pods that the plan put on nodes that were there already.
+	// Only one claim of a plan has it.
+	Beside map[string][]uint32 `json:"beside,omitempty"`
 	// Drivers are the CSI drivers that must register before the node opens.
 	Drivers []string `json:"drivers,omitempty"`
 	// For names the largest workloads among the pods, for people.

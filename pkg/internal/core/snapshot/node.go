@@ -66,7 +66,7 @@ type Node struct {
 	Member []*topology.Counter
 	// Planned counts, by key, the pods that the node was launched for and still waits for.
 	Planned map[string]int
-	// Named holds the NameHash of those of them that have volumes.
+	// Named holds the NameHash of single pods that a plan under way has put here, whether or not it launched the node.
 	Named []uint32
 	// Supplies is the local storage that the node is expected to publish, by class.
 	Supplies map[string]volume.Supply

@@ -44,7 +44,7 @@ func (s *Snapshot) completeNodes() {
 		n.Location.Domains[topology.Host] = int32(i)
 		s.chargeLimits(n)
 		s.expectStorage(n)
-		n.readIntent()
+		s.readIntent(n)
 	}
 }
 
@@ -235,15 +235,20 @@ func (s *Snapshot) expectStorage(n *Node) {
 }
 
 // readIntent resumes what the node was launched for, until it is open to all.
-func (n *Node) readIntent() {
+func (s *Snapshot) readIntent(n *Node) {
 	if n.Claim == nil || n.Initialized && n.Object.Annotations[marks.Cordoned] == "" && !n.hasTaint(marks.HoldTaint) {
 		return
 	}
 	intent, ok := marks.IntentOf(n.Claim.Annotations)
+	for name, hashes := range intent.Beside {
+		if other := s.nodes[name]; other != nil {
+			other.Named = append(other.Named, hashes...)
+		}
+	}
 	if !ok || len(intent.Pods) == 0 {
 		return
 	}
-	n.Planned, n.Named = intent.Pods, intent.Named
+	n.Planned, n.Named = intent.Pods, append(n.Named, intent.Named...)
 	for _, pod := range n.Pods {
 		if !pod.Daemon && n.Planned[pod.Key()] > 0 {
 			n.Planned[pod.Key()]--

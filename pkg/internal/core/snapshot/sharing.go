@@ -36,7 +36,7 @@ func (p *podSet) share() {
 	for _, pod := range p.present {
 		for _, use := range pod.uses {
 			// A pod on its way out still holds an exclusive volume, but draws nobody to its node.
-			if users[use.Attachment] > 1 && (pod.Object.DeletionTimestamp == nil || use.Sharing >= volume.OnePerNode) {
+			if users[use.Attachment] > 1 && (pod.Object.DeletionTimestamp == nil || use.Sharing >= volume.ReadersOnly) {
 				pod.member = append(pod.member, p.rulesOf(use).Member...)
 			}
 		}
@@ -70,8 +70,12 @@ func (p *podSet) rulesOf(use volume.Use) topology.Rules {
 		return together(users(topology.Zone, plan.VolumeZoneConflict))
 	case volume.OneNode:
 		return together(users(topology.Host, plan.VolumeNodeFull))
-	case volume.OnePerNode:
-		return apart(users(topology.Host, plan.ClaimInUse))
+	case volume.ReadersOnly, volume.OnePerNode:
+		all, writers := users(topology.Host, plan.ClaimInUse), p.Topology.Group("writers "+use.Handle, topology.Host, plan.ClaimInUse, use.Subject())
+		if use.Sharing == volume.ReadersOnly {
+			return topology.Rules{Member: all, Avoid: []*topology.Counter{writers}}
+		}
+		return topology.Rules{Member: []*topology.Counter{all[0], writers}, Avoid: all}
 	case volume.OnePod:
 		return apart(users(topology.Cluster, plan.ClaimInUse))
 	}

@@ -45,6 +45,7 @@ func (n *NewNode) Claim(name, wave string) *v1.NodeClaim {
 func (n *NewNode) intent(wave string) marks.Intent {
 	intent := marks.Intent{
 		Wave: wave, InstanceType: n.InstanceType, Zone: n.Zone, Price: n.Price, Pods: map[string]int{}, For: snapshot.Workloads(n.Pods, 3),
+		Beside: n.beside,
 	}
 	for _, pod := range n.Pods {
 		intent.Pods[pod.Key()]++
@@ -56,6 +57,23 @@ func (n *NewNode) intent(wave string) marks.Intent {
 	slices.Sort(intent.Drivers)
 	intent.Drivers = slices.Compact(intent.Drivers)
 	return intent
+}
+
+// mostBeside bounds the pods on older nodes that a claim records.
+const mostBeside = 200
+
+// beside records where the run put pods on older nodes, first those that have rules or preferences. The next plan
+// could decide otherwise, and would buy for them.
+func (r *run) beside() map[string][]uint32 {
+	record, count := map[string][]uint32{}, 0
+	for _, ruled := range [...]bool{true, false} {
+		for _, u := range r.units {
+			if h := u.host; count < mostBeside && h != nil && h.node != nil && ruled == (!u.shape.Rules.Empty() || u.pod.Shape.Relaxed != nil) {
+				record[h.node.Name], count = append(record[h.node.Name], u.pod.NameHash()), count+1
+			}
+		}
+	}
+	return record
 }
 
 // requirements narrows the pool's to the node's choice. Those that the choice replaces keep their minValues only

@@ -61,6 +61,7 @@ type NewNode struct {
 	space   *resources.Space
 	choice  choice
 	relaxed bool
+	beside  map[string][]uint32
 }
 
 // Cost is the price of the new nodes.
@@ -104,6 +105,7 @@ func (r *run) report(result *Result) {
 	if r.move != nil && r.move.MaxPrice > 0 {
 		headroom = max(1, r.move.MaxPrice/(r.cost()+priceTolerance)*(1-1e-6))
 	}
+	recorded := r.move != nil
 	for _, h := range r.fresh {
 		if h.closed {
 			continue
@@ -116,6 +118,9 @@ func (r *run) report(result *Result) {
 		}
 		for _, other := range node.choice.offers {
 			node.WorstPrice, node.Options = max(node.WorstPrice, h.menu.Offers[other].Price), node.Options+1
+		}
+		if !recorded {
+			node.beside, recorded = r.beside(), true
 		}
 		result.New = append(result.New, node)
 	}

@@ -102,39 +102,9 @@ func (r *run) place() {
 			}
 		}
 	}
-	r.doWithoutLaunching(waiting)
 	r.dissolveSmallNodes()
 	r.shrink()
 	r.placeLeftovers(waiting)
-}
-
-// mostStrays bounds the pods on new nodes for which doWithoutLaunching looks for room again.
-const mostStrays = 50
-
-// doWithoutLaunching looks harder for room that exists while an earlier plan is under way. That plan may have counted
-// on it, and does not say for which pods.
-func (r *run) doWithoutLaunching(units []*unit) {
-	units = slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return u.host == nil })
-	first := slices.DeleteFunc(slices.Clone(units), func(u *unit) bool { return u.host.node != nil || u.host.menu.Pool.Static })
-	if len(r.awaiting) == 0 || r.move != nil || len(first) == 0 || len(first) > mostStrays {
-		return
-	}
-	r.foresight, first = false, nil
-	defer func() { r.foresight = true }()
-	for range mostOrders {
-		mark := r.mark()
-		for _, u := range units {
-			r.lift(u)
-		}
-		r.closeEmpty()
-		drain(r.queues(first), r.placeOnTarget)
-		left := drain(r.queues(unplaced(units)), r.placeOnTarget)
-		if len(left) == 0 && len(r.replay()) == 0 {
-			return
-		}
-		r.rollBack(mark)
-		first = append(first, slices.DeleteFunc(left, func(u *unit) bool { return slices.Contains(first, u) })...)
-	}
 }
 
 // placeLeftovers offers the pods without a place to the finished plan. Its smaller nodes may have left some of a limit,
@@ -220,26 +190,27 @@ func (r *run) resume() {
 			}
 		}
 	}
-	if len(r.awaiting) == 0 {
+	if len(r.awaiting)+len(r.named) == 0 {
 		return
 	}
 	// Twins differ only in their volumes. Those that a plan names go first, and then those that are tied down.
 	rest := slices.DeleteFunc(unplaced(r.units), func(u *unit) bool { return u.pod.Selected != nil })
 	slices.SortStableFunc(rest, func(a, b *unit) int { return len(b.shape.Where.Volumes) - len(a.shape.Where.Volumes) })
-	takeUp := func(u *unit, hosts []*host) {
-		for _, h := range hosts {
-			if key := u.pod.Key(); u.host == nil && h.resumed[key] < h.node.Planned[key] && (r.move == nil || slices.Contains(r.targets, h)) && try(u, h) {
-				return
+	isTarget := func(h *host) bool { return r.move == nil || slices.Contains(r.targets, h) }
+	for _, u := range rest {
+		for _, h := range r.named[u.pod.NameHash()] {
+			if isTarget(h) && try(u, h) {
+				break
 			}
 		}
 	}
-	for _, u := range rest {
-		if len(u.pod.Volumes.Uses) > 0 {
-			takeUp(u, r.named[u.pod.NameHash()])
-		}
-	}
 	for _, u := range unplaced(rest) {
-		takeUp(u, r.awaiting[u.pod.Key()])
+		key := u.pod.Key()
+		for _, h := range r.awaiting[key] {
+			if h.resumed[key] < h.node.Planned[key] && isTarget(h) && try(u, h) {
+				break
+			}
+		}
 	}
 }
 

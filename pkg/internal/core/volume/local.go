@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/quantity"
 )
 
 // Supply is the storage of one class that each node of a pool brings.
@@ -52,7 +52,7 @@ func ParseSupplies(text string) (map[string]Supply, error) {
 			}
 			supply.Disks, amount = disks, size
 		}
-		size, err := resource.ParseQuantity(amount)
+		size, err := quantity.Parse(amount)
 		if err != nil || size.Sign() <= 0 || class == "" {
 			return nil, fmt.Errorf("%q: want CLASS, CLASS=SIZE or CLASS=DISKSxSIZE, such as nvme=2x900Gi", entry)
 		}

@@ -70,7 +70,8 @@ const (
 	// OneZone is an unbound claim: the first pod decides where its volume is made.
 	OneZone
 	OneNode
-	// OnePerNode is a disk that two pods of one node cannot both mount.
+	// ReadersOnly is a disk that the pod only reads, and OnePerNode one that it writes: a writer has its node's to itself.
+	ReadersOnly
 	OnePerNode
 	OnePod
 )
@@ -164,11 +165,18 @@ func (r *reader) addInline(source *corev1.Volume) {
 		if zone := ebsZone(id); zone != "" {
 			r.needs.Reach = append(r.needs.Reach, Constraint{Selector: inZones(zone), Reason: plan.VolumeZoneConflict, Kind: "disk", Name: id})
 		}
-	case source.ISCSI != nil && !source.ISCSI.ReadOnly:
-		r.use(Use{Attachment: Attachment{Handle: source.ISCSI.IQN}, Sharing: OnePerNode})
-	case source.RBD != nil && !source.RBD.ReadOnly:
-		r.use(Use{Attachment: Attachment{Handle: source.RBD.RBDPool + "/" + source.RBD.RBDImage}, Sharing: OnePerNode})
+	case source.ISCSI != nil:
+		r.use(networkDisk(source.ISCSI.IQN, source.ISCSI.ReadOnly))
+	case source.RBD != nil:
+		r.use(networkDisk(source.RBD.RBDPool+"/"+source.RBD.RBDImage, source.RBD.ReadOnly))
 	}
+}
+
+func networkDisk(handle string, readOnly bool) Use {
+	if readOnly {
+		return Use{Attachment: Attachment{Handle: handle}, Sharing: ReadersOnly}
+	}
+	return Use{Attachment: Attachment{Handle: handle}, Sharing: OnePerNode}
 }
 
 func (r *reader) addEphemeral(source *corev1.Volume) {
