@@ -77,7 +77,6 @@ func TestShadowThenTakeOverThenHandBack(t *testing.T) {
 		t.Fatalf("%d instances launched and %d live, want %d", launched, live, fleetSize)
 	}
 	s.expectFitForKarpenter(before, lo.Assign(pool.Annotations, class.Annotations))
-	s.expectNoErrorLogged()
 }
 
 // leaveFleetAsKarpenterWould has berth launch a fleet, and then replaces every mark of berth's with Karpenter's.

@@ -113,7 +113,7 @@ func (c *Cluster) gangs(defaults *admission.Defaults, pods []*corev1.Pod) ([]sna
 			c.warn(e.errorf("skipped: it is not of a class that berth serves").Error())
 		}
 	}
-	gangs, pods := request.Gangs(requests, pods, time.Time{})
+	gangs, pods := request.Gangs(requests, pods, nil, time.Time{})
 	return gangs, pods, nil
 }
 

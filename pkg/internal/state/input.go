@@ -73,7 +73,7 @@ func (c *Cluster) objects(ctx context.Context) (snapshot.Objects, []*awsv1.EC2No
 	for i, set := range o.DaemonSets {
 		o.DaemonSets[i] = defaults.DaemonSet(set)
 	}
-	o.Gangs, o.Pods = request.Gangs(requests, o.Pods, c.Clock.Now())
+	o.Gangs, o.Pods = request.Gangs(requests, o.Pods, o.Claims, c.Clock.Now())
 	return o, classes, nil
 }
 

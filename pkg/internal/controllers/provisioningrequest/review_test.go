@@ -14,6 +14,7 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest" //nolint:staticcheck // the tests read as scenarios
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/awssim"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/controlplane"
 )
@@ -59,16 +60,48 @@ func TestRequestIsProvisionedBookedAndConsumed(t *testing.T) {
 	w.Create(Pool("general"))
 	job := ask(w, "job", atomic, 2, nil)
 	expect(t, w, job, "Accepted", "True Accepted")
-	w.Up(w.Claims()[0])
+	first := w.Up(w.Claims()[0])[0]
 	expect(t, w, job, "Provisioned", "False NodesAreStarting")
-	w.Up(w.Claims()[1])
+	second := w.Up(w.Claims()[1])[0]
 	w.Steer()
 	expect(t, w, job, "Provisioned", "True CapacityIsProvisioned")
 
 	expect(t, w, ask(w, "other", check, 1, nil), "Provisioned", "False CapacityIsNotFound")
-	w.Pending(consumers("job", 2))
+	pods := w.Pending(consumers("job", 2))
 	w.Provision()
 	w.ExpectLaunches(2)
+
+	// Another pod takes the room of one of them, which then gets a node of its own.
+	w.Bind(pods[0], first)
+	w.Bind(w.Pending(Pods("intruder", 1, "1500m"))[0], second)
+	w.Clock.Step(5 * time.Minute)
+	w.Provision()
+	w.Provision()
+	w.ExpectLaunches(3)
+}
+
+func TestEveryBookedNodeStaysNeededWhileItsConsumersClaimsBind(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	job := ask(w, "job", atomic, 2, nil)
+	nodes := w.Up(w.Provision()...)
+	w.Steer()
+	expect(t, w, job, "Provisioned", "True CapacityIsProvisioned")
+
+	// The scheduler has chosen a node for one pod, and refuses the other until its claim exists.
+	pods := consumers("job", 2)
+	w.Volume("ebs.csi.aws.com")(pods[0])
+	Mount("not-yet")(pods[1])
+	w.Pending(pods)
+	for _, node := range nodes {
+		w.Patch(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pods[0].Namespace, Name: pods[0].Name}},
+			`{"metadata":{"annotations":{"volume.kubernetes.io/selected-node":"`+node.Name+`"}}}`)
+		snap, err := w.Cluster.Snapshot(w.Ctx)
+		w.Must(err)
+		if result := solver.Solve(snap); len(result.Existing) != 2 || len(result.New)+len(result.Unplaced) > 0 {
+			t.Errorf("with node %s selected, want a pod on each node, got %+v", node.Name, result.Plan())
+		}
+	}
 }
 
 func TestBookingRunsOutAndFreesTheRoom(t *testing.T) {

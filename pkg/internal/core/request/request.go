@@ -12,7 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/component-helpers/storage/ephemeral"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/provisioningv1"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/admission"
@@ -24,6 +27,8 @@ const (
 	Booking = 10 * time.Minute
 	// DetailRetryAfter, among a request's details, is the time before which it is not tried again.
 	DetailRetryAfter = "berth.sh/retry-after"
+	// consumerPatience is how long a pod has to bind to the room that was booked for it.
+	consumerPatience = time.Minute
 	// mostRequestPods is the most pods that a cluster can have.
 	mostRequestPods = 150_000
 )
@@ -131,9 +136,9 @@ func newRequest(object *provisioningv1.ProvisioningRequest, templates map[string
 	return request
 }
 
-// Gangs makes the pods of the requests that need room. It also returns the cluster's pods without those that wait for
-// a request that is not met: launching for them one by one would undo all-or-nothing.
-func Gangs(requests []*Request, pods []*corev1.Pod, now time.Time) ([]snapshot.Gang, []*corev1.Pod) {
+// Gangs makes the pods of the requests that need room. It also returns the cluster's pods without those that a gang
+// still stands for: launching for them one by one would undo all-or-nothing, or count them twice.
+func Gangs(requests []*Request, pods []*corev1.Pod, claims []*corev1.PersistentVolumeClaim, now time.Time) ([]snapshot.Gang, []*corev1.Pod) {
 	if len(requests) == 0 {
 		return nil, pods
 	}
@@ -141,6 +146,7 @@ func Gangs(requests []*Request, pods []*corev1.Pod, now time.Time) ([]snapshot.G
 	for _, request := range requests {
 		phases[request.Name] = request.Phase(now)
 	}
+	binding := bindingClaims(claims)
 	consumers := map[string][]*corev1.Pod{}
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool {
 		name := cmp.Or(pod.Annotations[provisioningv1.AnnotationConsume], pod.Annotations[provisioningv1.AnnotationConsumeLegacy])
@@ -149,14 +155,14 @@ func Gangs(requests []*Request, pods []*corev1.Pod, now time.Time) ([]snapshot.G
 		}
 		name = pod.Namespace + "/" + name
 		phase, known := phases[name]
-		if known && pod.Spec.NodeName == "" && phase != Booked && phase != Lapsed {
-			return true
+		if !known || phase == Lapsed {
+			return false
 		}
-		// A live pod is planned for only once the scheduler has refused it.
-		if pod.Spec.NodeName != "" || now.IsZero() || snapshot.SchedulerRefusal(pod) != nil {
+		if hasNode(pod, binding) || phase == Booked && leftBehind(pod, now) {
 			consumers[name] = append(consumers[name], pod)
+			return false
 		}
-		return false
+		return true
 	})
 
 	var gangs []snapshot.Gang
@@ -203,4 +209,29 @@ func (r *Request) pods(consumers []*corev1.Pod) []*corev1.Pod {
 		}
 	}
 	return pods
+}
+
+// bindingClaims names the claims for which the scheduler has chosen a node, and that are not bound yet.
+func bindingClaims(claims []*corev1.PersistentVolumeClaim) sets.Set[string] {
+	binding := sets.New[string]()
+	for _, claim := range claims {
+		if claim.Annotations[volumehelper.AnnSelectedNode] != "" && claim.Status.Phase != corev1.ClaimBound {
+			binding.Insert(claim.Namespace + "/" + claim.Name)
+		}
+	}
+	return binding
+}
+
+// hasNode reports whether a pod is bound, or the scheduler holds room for it while its claims bind.
+func hasNode(pod *corev1.Pod, binding sets.Set[string]) bool {
+	return pod.Spec.NodeName != "" || slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil && binding.Has(pod.Namespace+"/"+v.PersistentVolumeClaim.ClaimName) ||
+			v.Ephemeral != nil && binding.Has(pod.Namespace+"/"+ephemeral.VolumeClaimName(pod, &v))
+	})
+}
+
+// leftBehind reports whether a pod will not get its booked room, and must be planned for by itself. A first refusal
+// does not tell: the scheduler refuses every pod whose ephemeral claim has yet to be created.
+func leftBehind(pod *corev1.Pod, now time.Time) bool {
+	return now.IsZero() || snapshot.SchedulerRefusal(pod) != nil && now.Sub(pod.CreationTimestamp.Time) > consumerPatience
 }

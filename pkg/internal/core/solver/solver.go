@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -62,6 +63,14 @@ func placePending(snap *snapshot.Snapshot, preferences bool) *Session {
 		} else {
 			waiting = append(waiting, pods)
 		}
+	}
+	if len(underWay) > 0 {
+		// The scheduler already holds the room of a pod whose claims are binding, so no gang can have it.
+		var binding []*snapshot.Pod
+		binding, ordinary = lo.FilterReject(ordinary, func(pod *snapshot.Pod, _ int) bool { return pod.Selected != nil })
+		r := s.newRun(binding, s.hosts, preferences)
+		r.place()
+		r.report(s.base)
 	}
 	s.placeGangs(underWay, preferences)
 	r := s.newRun(ordinary, s.hosts, preferences)
