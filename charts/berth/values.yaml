@@ -18,6 +18,8 @@ settings:
   maxNodes: 0 # {minimum: 0}
   # -- Most dollars an hour that all pools together may grow to. 0 sets no cap.
   maxHourlyCost: 0.0 # {minimum: 0, type: [number, string]}
+  # -- Delete, once, a controller's pod that Fargate refused for a claim that has since been bound.
+  recreateStuckFargatePods: false
   # -- A batch closes after this long without a new pod.
   batchIdleDuration: 1s # {pattern: '^([0-9.]+(ns|us|ms|s|m|h))+$'}
   # -- A batch closes this long after it opened, at the latest.

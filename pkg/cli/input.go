@@ -46,6 +46,8 @@ func newInputFlags(cmd *cobra.Command) *inputFlags {
 // input is all that the solver needs, and what there is to say of it.
 type input struct {
 	snapshot.Input
+	classes         []*awsv1.EC2NodeClass
+	events          []*corev1.Event
 	drifted         []plan.Kept
 	warnings        []string
 	estimatedPrices bool
@@ -80,6 +82,7 @@ func (f *inputFlags) load(cmd *cobra.Command, live bool) (*input, error) {
 	}
 	in := &input{
 		Input:   snapshot.Input{Objects: settled.Objects, Settings: f.options.Solver.Settings()},
+		classes: settled.Classes, events: cluster.Events,
 		drifted: settled.Drifted, warnings: slices.Concat(f.options.Unserved(), cluster.Warnings()), estimatedPrices: base.EstimatedPrices,
 	}
 	in.checkPools(settled.Classes)

@@ -38,6 +38,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newPlanCommand(),
+		newExplainCommand(),
 		newConvertCommand(),
 		newSnapshotCommand(),
 		newReleaseCommand(),

@@ -20,6 +20,7 @@ func (p *process) wire(ctx context.Context) error {
 		p.wireClaims(),
 		p.wireSteering(ctx),
 		p.wireDisruption(),
+		p.wireVolumes(),
 		p.wireObserver(),
 	)
 }

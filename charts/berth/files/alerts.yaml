@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "For 15 minutes pods have been waiting because of {{ $labels.reason }}; {{ $value }} wait now."
           description: "`berth explain pod/NAME` says why, and what would help."
+      - alert: BerthVolumesFailing
+        expr: max by (reason) (berth_volumes_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "For 5 minutes volumes have been failing because of {{ $labels.reason }}; {{ $value }} fail now."
+          description: "The pod's VolumeFailure event, or `berth explain pod/NAME`, gives the cause and the remedy."
       - alert: BerthNodesFailToJoin
         expr: >-
           sum by (nodepool, reason) (

@@ -10,7 +10,9 @@ rules:
   - events
   verbs:
   - create
+  - list
   - patch
+  - watch
 - apiGroups:
   - ""
   resources:

@@ -30,6 +30,7 @@
   "METRICS_PORT" .Values.controller.metrics.port
   "MIN_VALUES_POLICY" $s.minValuesPolicy
   "PREFERENCE_POLICY" $s.preferencePolicy
+  "RECREATE_STUCK_FARGATE_PODS" $s.recreateStuckFargatePods
   "RESERVED_ENIS" $s.reservedENIs
   "SHADOW" $s.shadow
   "STEERING" $s.steering

@@ -32,6 +32,8 @@ const (
 type Cluster struct {
 	// Namespace is for objects that name none. If it is empty, they go in "default".
 	Namespace string
+	// Events are those that files held. Only explanations read them, and no snapshot keeps them.
+	Events []*corev1.Event
 
 	entries  map[key]*entry
 	byType   map[reflect.Type][]*entry
@@ -79,6 +81,10 @@ func (c *Cluster) ReadFiles(paths []string, stdin io.Reader) error {
 func (c *Cluster) read(doc *document.Document) error {
 	if old, err := c.old.Add(doc); old {
 		return err
+	}
+	if doc.Kind == "Event" && doc.APIVersion == "v1" {
+		c.readEvent(doc)
+		return nil
 	}
 	k, err := findKind(doc)
 	if k == nil {

@@ -138,7 +138,7 @@ func trimPodStatus(status *corev1.PodStatus) {
 		}
 	}
 	*status = corev1.PodStatus{
-		Phase: status.Phase, Conditions: status.Conditions, NominatedNodeName: status.NominatedNodeName, StartTime: status.StartTime,
+		Phase: status.Phase, Reason: status.Reason, Conditions: status.Conditions, NominatedNodeName: status.NominatedNodeName, StartTime: status.StartTime,
 		InitContainerStatuses: status.InitContainerStatuses, ContainerStatuses: status.ContainerStatuses,
 		Resize: status.Resize, Resources: status.Resources, AllocatedResources: status.AllocatedResources,
 	}

@@ -17,6 +17,7 @@ type Options struct {
 	Process
 	Provisioning
 	Disruption
+	Volumes
 	Solver Solver
 	Gates  Gates
 
@@ -36,6 +37,7 @@ func (o *Options) AddFlags(fs *pflag.FlagSet) {
 	o.Process.addFlags(fs)
 	o.Provisioning.addFlags(fs)
 	o.Disruption.addFlags(fs)
+	o.Volumes.addFlags(fs)
 	o.Solver.AddFlags(fs)
 	o.Gates.addFlags(fs)
 	o.unserved.addFlags(fs)

@@ -78,7 +78,7 @@ func (r *run) diagnose(u *unit) volume.Refusal {
 			f.Steps = append(f.Steps, Step{Stage: StageLaunch, Refusal: r.diagnoseLaunch(u, f)})
 		}
 	}
-	slices.SortStableFunc(funnels, func(a, b Funnel) int { return b.depth() - a.depth() })
+	slices.SortStableFunc(funnels, func(a, b Funnel) int { return b.Depth() - a.Depth() })
 	refusal := funnels[0].Last().Refusal
 	// Where every pool fails at the door, each has its own cause, and no one is the nearest.
 	for _, other := range funnels[1:min(len(funnels), 3)] {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/offerings"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -54,6 +55,9 @@ type Step struct {
 	Selector requirements.Selector
 	Volume   *volume.Constraint
 	Resource corev1.ResourceName
+	// Largest is the type that came nearest, on a resource's step that leaves nothing, and Room is what it has.
+	Largest *offerings.Type
+	Room    int64
 }
 
 // Last returns the funnel's last step.
@@ -74,7 +78,7 @@ func Funnels(snap *snapshot.Snapshot, pod *snapshot.Pod) []Funnel {
 		}
 		for _, menu := range pool.Menus {
 			f := Funnel{Pool: pool, Menu: menu}
-			if f.follow(snap, pod); best.Menu == nil || f.depth() > best.depth() {
+			if f.follow(snap, pod); best.Menu == nil || f.Depth() > best.Depth() {
 				best = f
 			}
 		}
@@ -83,8 +87,8 @@ func Funnels(snap *snapshot.Snapshot, pod *snapshot.Pod) []Funnel {
 	return funnels
 }
 
-// depth orders funnels by how near they came.
-func (f *Funnel) depth() int {
+// Depth orders funnels by how near they came.
+func (f *Funnel) Depth() int {
 	stage := f.Last().Stage
 	if !f.Last().Left.Empty() {
 		stage = StageLaunch + 1
@@ -116,6 +120,9 @@ func (f *Funnel) follow(snap *snapshot.Snapshot, pod *snapshot.Pod) {
 	for _, site := range menu.Sites() {
 		if c := site.Repels(&shape.Rules); c != nil && site.Offers.Meets(f.Last().Left) {
 			step := Step{Stage: StageDaemons, Left: f.Last().Left.Without(site.Offers), After: c.Subject, From: "a DaemonSet's pod"}
+			if last := f.Last(); last.Stage == StageDaemons && last.After == step.After {
+				f.Steps = f.Steps[:len(f.Steps)-1] // one conflict is one step, however many sites it rules out
+			}
 			if !f.add(step, c.Reason, c.Subject, func() string { return "a DaemonSet's pod on every new node conflicts with its " + c.Subject }) {
 				return
 			}
@@ -169,7 +176,7 @@ func (f *Funnel) followVolumes(pod *snapshot.Pod) bool {
 		if c.Claim.Name != "" {
 			from = "claim " + c.Claim.Name + " (" + from + ")"
 		}
-		step := Step{Stage: StageVolume, Left: f.Menu.Match(f.Last().Left, c.Selector), After: c.Selector.String(), From: from, Volume: c}
+		step := Step{Stage: StageVolume, Left: f.Menu.Match(f.Last().Left, c.Selector), After: c.String(), From: from, Volume: c}
 		message := func() string {
 			switch {
 			case c.Reason == plan.StorageCapacity:
@@ -219,13 +226,16 @@ func (f *Funnel) followResources(space *resources.Space, need resources.Vector) 
 			reason, from = plan.AttachLimit, "the pod's volumes"
 		}
 		step := Step{Stage: StageResource, Left: left, After: fmt.Sprintf("%s >= %s", name, resources.Format(name, need[dim])), From: from, Resource: name}
-		message := func() string {
+		if left.Empty() {
 			largest := slices.MaxFunc(slices.Collect(before.All()), func(a, b int) int { return cmp.Compare(room(a), room(b)) })
-			if room(largest) <= 0 {
-				return fmt.Sprintf("the pod needs %s %s, and no allowed type has any to spare", resources.Format(name, need[dim]), name)
+			step.Largest, step.Room = f.Menu.Offers[largest].Type, room(largest)
+		}
+		message := func() string {
+			needs := "the pod needs " + resources.Phrase(name, need[dim])
+			if step.Room <= 0 {
+				return needs + ", and no allowed type has any to spare"
 			}
-			return fmt.Sprintf("the pod needs %s %s, and the largest allowed type, %s, has %s",
-				resources.Format(name, need[dim]), name, f.Menu.Offers[largest].Type.Name, resources.Format(name, room(largest)))
+			return fmt.Sprintf("%s, and the largest allowed type, %s, has %s", needs, step.Largest.Name, resources.Format(name, step.Room))
 		}
 		if !f.add(step, reason, string(name), message) {
 			return false

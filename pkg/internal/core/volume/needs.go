@@ -53,6 +53,14 @@ type Constraint struct {
 	Kind, Name string
 }
 
+// String words the limit for people.
+func (c Constraint) String() string {
+	if c.Reason == plan.StorageCapacity {
+		return "enough free storage"
+	}
+	return c.Selector.String()
+}
+
 // Subject names the object that a person should look at.
 func (c Constraint) Subject() string {
 	if c.Claim.Name == "" {

@@ -1,0 +1,208 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/samber/lo"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/diagnosis"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/explain"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/render"
+	"github.com/berth-autoscaler/berth/pkg/internal/spelling"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+type explainCommand struct {
+	*inputFlags
+	output string
+	versus []string
+}
+
+func newExplainCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "explain (pod/NAME | node/NAME) [-f FILE...]",
+		Short: "Say why a pod waits, or why a node is what it is",
+		Long: `Explain reads the cluster, or the files named with -f, and changes nothing.
+
+For a pod that gets no node it gives the reason, what each constraint left of each NodePool, and the smallest change
+that helps, checked by solving again. For any other pod it gives the node and its progress, and why a volume fails.
+
+For a Node, a NodeClaim or a node of the plan it gives the pods, why other instance types lost, and what keeps it.`,
+		Example: `  berth explain pod/db-0 -n shop
+  berth explain pod/embed-0 -n search -f examples/shop.yaml -f examples/stuck.yaml
+  berth explain node/ip-10-0-3-17.ec2.internal --versus t3`,
+		Args: cobra.MinimumNArgs(1),
+		ValidArgsFunction: cobra.FixedCompletions([]string{"pod/", "node/"},
+			cobra.ShellCompDirectiveNoSpace|cobra.ShellCompDirectiveNoFileComp),
+	}
+	e := &explainCommand{inputFlags: newInputFlags(cmd)}
+	cmd.RunE = e.run
+	cmd.Flags().Lookup("namespace").Usage = "the pod's namespace, and that of objects in files that name none"
+	cmd.Flags().StringVarP(&e.output, "output", "o", "text", "the format: text or json")
+	cmd.Flags().StringSliceVar(&e.versus, "versus", nil, "instance types or families to compare a node with, such as t3 or m7g.large")
+	lo.Must0(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "text"}, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+// target is what is to be explained. Its namespace may be empty.
+type target struct {
+	node            bool
+	namespace, name string
+}
+
+var (
+	podWords  = []string{"pod", "pods", "po"}
+	nodeWords = []string{"node", "nodes", "no", "nodeclaim", "nodeclaims", "nodeclaim.karpenter.sh"}
+)
+
+// parseTarget reads KIND/NAME or KIND NAME, as kubectl does, and NAMESPACE/NAME, as plan prints a pod.
+func parseTarget(args []string) (t target, rest []string, err error) {
+	text, rest := args[0], args[1:]
+	if len(rest) > 0 && slices.Contains(slices.Concat(podWords, nodeWords), strings.ToLower(text)) {
+		text, rest = text+"/"+rest[0], rest[1:]
+	}
+	parts := strings.Split(text, "/")
+	kind := strings.ToLower(parts[0])
+	switch {
+	case slices.Contains(parts, ""):
+	case len(parts) == 2 && slices.Contains(nodeWords, kind):
+		return target{node: true, name: parts[1]}, rest, nil
+	case len(parts) == 2 && slices.Contains(podWords, kind):
+		return target{name: parts[1]}, rest, nil
+	case len(parts) == 2, len(parts) == 3 && slices.Contains(podWords, kind):
+		return target{namespace: parts[len(parts)-2], name: parts[len(parts)-1]}, rest, nil
+	}
+	return t, nil, fmt.Errorf("cannot explain %q: name a pod/NAME or a node/NAME", text)
+}
+
+func (e *explainCommand) run(cmd *cobra.Command, args []string) error {
+	t, rest, err := parseTarget(args)
+	live := len(e.files) == 0
+	switch {
+	case err != nil:
+		return badInput(err)
+	case live && len(rest) > 0:
+		return badInput(fmt.Errorf("explain takes one pod or node, and %q is one too many", rest[0]))
+	case e.output != "text" && e.output != "json":
+		return badInput(fmt.Errorf("unknown output format %q: choose text or json", e.output))
+	case len(e.versus) > 0 && !t.node:
+		return badInput(errors.New("--versus is for a node"))
+	}
+	e.files = append(e.files, rest...) // the rest of what -f *.yaml expands to
+	in, err := e.load(cmd, live)
+	if err != nil {
+		return err
+	}
+	in.closeBrokenPools()
+	warn(cmd.ErrOrStderr(), in.warnings...)
+	if live {
+		in.Now, e.namespace = time.Now(), cmp.Or(e.namespace, e.kube.namespace())
+	}
+	if t.node {
+		return e.explainNode(cmd, in, t.name)
+	}
+	pod, err := findPod(&in.Objects, cmp.Or(t.namespace, e.namespace), t.name)
+	if err != nil {
+		return badInput(err)
+	}
+	if live {
+		if in.events, err = e.eventsOf(cmd.Context(), pod); err != nil {
+			warn(cmd.ErrOrStderr(), "volume failures may be missed: "+err.Error())
+		}
+	}
+	return writeReport(cmd.OutOrStdout(), e.output, explain.Pod(in.Input, pod, in.events), render.Pod)
+}
+
+// closeBrokenPools believes what the controller has found wrong with a pool's class, of which a plan only warns.
+func (in *input) closeBrokenPools() {
+	classes := lo.KeyBy(in.classes, (*awsv1.EC2NodeClass).GetName)
+	for _, pool := range in.NodePools {
+		name := pool.Spec.Template.Spec.NodeClassRef.Name
+		reason, problem := state.ClassProblem(name, classes[name])
+		if problem != "" && reason != state.ClassUnknown && (classes[name] != nil || conditions.IsFalse(pool, v1.ConditionNodeClassReady)) {
+			in.PoolProblems[pool.Name] = cmp.Or(in.PoolProblems[pool.Name], problem)
+			in.warnings = slices.DeleteFunc(in.warnings, func(w string) bool { return strings.HasPrefix(w, "NodePool "+pool.Name+" is planned") })
+		}
+	}
+}
+
+func (e *explainCommand) explainNode(cmd *cobra.Command, in *input, name string) error {
+	report, err := explain.Node(in.Input, explain.NodeQuestion{Name: name, Versus: e.versus, Disruption: e.options.DisruptionOptions()})
+	if missing, ok := errors.AsType[*explain.NotFoundError](err); ok {
+		return badInput(fmt.Errorf("%w%s", err, spelling.Hint(missing.Name, missing.Known)))
+	} else if err != nil {
+		return err
+	}
+	return writeReport(cmd.OutOrStdout(), e.output, report, render.Node)
+}
+
+func writeReport[R any](w io.Writer, format string, report R, text func(io.Writer, R) error) error {
+	if format == "text" {
+		return text(w, report)
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(report)
+}
+
+// findPod, given no namespace, takes the pod of the default one, or else the only one of that name.
+func findPod(objects *snapshot.Objects, namespace, name string) (*corev1.Pod, error) {
+	pods := slices.Clone(objects.Pods)
+	for _, gang := range objects.Gangs {
+		pods = append(pods, gang.Pods...)
+	}
+	namesakes := lo.Filter(pods, func(pod *corev1.Pod, _ int) bool { return pod.Name == name })
+	wanted := cmp.Or(namespace, corev1.NamespaceDefault)
+	if pod, ok := lo.Find(namesakes, func(pod *corev1.Pod) bool { return pod.Namespace == wanted }); ok {
+		return pod, nil
+	}
+	if len(namesakes) == 1 && namespace == "" {
+		return namesakes[0], nil
+	}
+	if len(namesakes) > 0 {
+		return nil, fmt.Errorf("there is no pod %q in namespace %s; try -n %s", name, wanted, namesakes[0].Namespace)
+	}
+	if pod, ok := lo.Find(pods, func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, name+"-") }); ok {
+		return nil, fmt.Errorf("there is no pod %q; try pod/%s -n %s", name, pod.Name, pod.Namespace)
+	}
+	return nil, fmt.Errorf("there is no pod %q%s", name, spelling.Hint(name, lo.Map(pods, func(pod *corev1.Pod, _ int) string { return pod.Name })))
+}
+
+// eventsOf lists the events of a pod and its claims.
+func (e *explainCommand) eventsOf(ctx context.Context, pod *corev1.Pod) (events []*corev1.Event, err error) {
+	config, err := e.kube.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS = -1
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range lo.Uniq(append(diagnosis.ClaimNames(pod), pod.Name)) {
+		list, err := core.Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("involvedObject.name", name).String()})
+		if err != nil {
+			return events, fmt.Errorf("listing events: %w", err)
+		}
+		events = append(events, lo.ToSlicePtr(list.Items)...)
+	}
+	return events, nil
+}

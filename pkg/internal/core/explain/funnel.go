@@ -1,0 +1,68 @@
+package explain
+
+import (
+	"slices"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+)
+
+// nearestFirst returns the pod's funnels, those that came nearest to holding it first.
+func nearestFirst(snap *snapshot.Snapshot, pod *snapshot.Pod) []solver.Funnel {
+	all := solver.Funnels(snap, pod)
+	slices.SortStableFunc(all, func(a, b solver.Funnel) int { return b.Depth() - a.Depth() })
+	return all
+}
+
+func funnels(t *trial) (all []Funnel) {
+	for _, f := range nearestFirst(t.snap, t.pod) {
+		funnel := Funnel{Name: f.Pool.Name}
+		switch last := f.Last(); {
+		case f.Menu == nil:
+			funnel.Problem = last.After
+		case last.Stage == solver.StageTaints:
+			funnel.Problem = last.After + " is not tolerated"
+		default:
+			funnel.Steps = steps(&f)
+		}
+		all = append(all, funnel)
+	}
+	return all
+}
+
+// steps spells out the pool's own requirements, which the solver applies at once, and then the pod's.
+func steps(f *solver.Funnel) (all []Step) {
+	add := func(left bitset.Set, after, from string) {
+		all = append(all, Step{InstanceTypes: countTypes(f.Menu, left), Offerings: left.Len(), After: after, From: from})
+	}
+	left := f.Menu.All
+	add(left, "all on sale", "the catalog")
+	for _, r := range f.Pool.Object.Spec.Template.Spec.Requirements {
+		selector := requirements.Selector{{r}}
+		if narrower := f.Menu.Match(left, selector); narrower.Len() < left.Len() {
+			left = narrower
+			add(left, selector.String(), "the pool's requirements")
+		}
+	}
+	if f.Menu.Allowed.Len() < left.Len() {
+		add(f.Menu.Allowed, "its labels, and room for DaemonSets", "the pool")
+	}
+	for _, step := range f.Steps[1:] {
+		add(step.Left, step.After, step.From)
+	}
+	if last := f.Last(); last.Room > 0 {
+		all[len(all)-1].Nearest = last.Largest.Name + " has " + resources.Format(last.Resource, last.Room)
+	}
+	return all
+}
+
+func countTypes(menu *snapshot.Menu, offers bitset.Set) int {
+	types := bitset.New(len(menu.Types))
+	for offer := range offers.All() {
+		types.Add(menu.Offers[offer].Type.ID)
+	}
+	return types.Len()
+}
