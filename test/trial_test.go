@@ -149,8 +149,6 @@ func (s *sandbox) runWave(objects []*unstructured.Unstructured, planned plan.Pla
 	return w
 }
 
-func (s *sandbox) workloadPods() []corev1.Pod { return slices.DeleteFunc(s.pods(""), ownedByDaemonSet) }
-
 // awaitPodsJudged waits until the scheduler has bound or refused n pods. It settles for fewer if no more come, as
 // with a StatefulSet that starts its pods in order.
 func (s *sandbox) awaitPodsJudged(n int) {
