@@ -1,9 +1,7 @@
 package packer
 
 import (
-	"cmp"
 	"math"
-	"slices"
 )
 
 // trials is how many bins are filled for one purchase.
@@ -13,6 +11,8 @@ const trials = 6
 type prospect struct {
 	bin   int
 	ratio float64
+	// hope is ratio, less the doubt about the bin.
+	hope float64
 }
 
 func (s *stock) pricesOf(item int) *price { return &s.prices[s.Families[s.Items[item].Group]] }
@@ -42,17 +42,18 @@ func (s *stock) prospects(found []prospect, first int, below float64, most int) 
 			value := prices.node
 			for _, row := range prices.scarce {
 				if room := s.binMeasures[b][row]; room < reach[row] {
-					value += prices.unit[row] * room
+					value += prices.exact[row] * room
 				} else {
-					value += prices.unit[row] * reach[row]
+					value += prices.exact[row] * reach[row]
 				}
 			}
-			next := prospect{b, value / bin.Price}
-			if len(found) == most && next.ratio <= found[most-1].ratio || s.affordable(b, 1) <= 0 {
+			next := prospect{bin: b, ratio: value / bin.Price}
+			next.hope = next.ratio - s.doubt[b]
+			if len(found) == most && next.hope <= found[most-1].hope || s.affordable(b, 1) <= 0 {
 				continue
 			}
 			found = append(found[:min(len(found), most-1)], next)
-			for at := len(found) - 1; at > 0 && found[at-1].ratio < next.ratio; at-- {
+			for at := len(found) - 1; at > 0 && found[at-1].hope < next.hope; at-- {
 				found[at], found[at-1] = found[at-1], next
 			}
 		}
@@ -65,8 +66,6 @@ func (s *stock) prospects(found []prospect, first int, below float64, most int) 
 func (s *stock) buyAll() []*load {
 	s.arrange()
 	var bought []*load
-	// doubt holds how far short of its promise each bin fell when it was last filled, so that others get their turn.
-	doubt := make([]float64, len(s.Bins))
 	var prospects []prospect
 	for _, first := range s.largest {
 		for s.left[first] > 0 {
@@ -75,7 +74,8 @@ func (s *stock) buyAll() []*load {
 				s.change(first, -s.left[first])
 				break
 			}
-			best := s.bestLoad(first, prospects, doubt)
+			best := s.bestLoad(first, prospects)
+			best = s.refine(best, first, prospects)
 			times := s.repeats(best)
 			s.buy(best, times)
 			for range times {
@@ -84,23 +84,36 @@ func (s *stock) buyAll() []*load {
 			s.trim()
 		}
 	}
+	// What fell short with the last few items may suit a fuller stock.
+	clear(s.doubt)
 	return bought
 }
 
-func (s *stock) bestLoad(first int, prospects []prospect, doubt []float64) *load {
-	slices.SortStableFunc(prospects, func(a, b prospect) int { return cmp.Compare(b.ratio-doubt[b.bin], a.ratio-doubt[a.bin]) })
+func (s *stock) bestLoad(first int, prospects []prospect) *load {
 	var best *load
 	tried := 0
 	for _, next := range prospects {
-		if best != nil && (tried >= trials || s.ratio(best) >= next.ratio-doubt[next.bin]/2-goodEnough) {
-			doubt[next.bin] *= 0.9
+		if best != nil && (tried >= trials || s.ratio(best) >= next.ratio-s.doubt[next.bin]/2-goodEnough) {
+			s.doubt[next.bin] *= 0.9
 			continue
 		}
 		trial := s.filler.fill(s, first, next.bin, 0)
 		tried++
-		doubt[next.bin] = max(0, next.ratio-trial.value/s.Bins[next.bin].Price)
+		s.doubt[next.bin] = max(0, next.ratio-trial.value/s.Bins[next.bin].Price)
 		if best == nil || s.ratio(trial) > s.ratio(best) {
 			best = trial
+		}
+	}
+	return best
+}
+
+// refine gives a filling one more trial for each further node that would be bought with it, up to a point.
+func (s *stock) refine(best *load, first int, prospects []prospect) *load {
+	for i := range min(s.repeats(best)-1, 2*len(prospects)) {
+		if next := prospects[i%len(prospects)]; next.ratio-goodEnough > s.ratio(best) {
+			if trial := s.filler.fill(s, first, next.bin, mostNoise); s.ratio(trial) > s.ratio(best) {
+				best = trial
+			}
 		}
 	}
 	return best

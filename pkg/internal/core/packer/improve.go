@@ -7,7 +7,7 @@ import (
 
 const (
 	// The work that improving may take, in the packer's counted steps: in all, and for one group of nodes.
-	baseWork      = 500_000
+	baseWork      = 600_000
 	workPerNode   = 5_000
 	mostWork      = 3_000_000
 	workPerRepack = 25_000
@@ -30,8 +30,9 @@ func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
 	wasteOf := func(l *load) float64 { return p.wasteOf(l, prices) }
 	excess := p.excess(prices)
 	cost, sorted := p.cost(nodes), false
+	patience := min(served(nodes), 40) + 8*len(nodes)
 	var bins []int
-	for round, idle := 0, 0; len(nodes) > 0 && p.work < budget && cost > bound*closeEnough && idle < 8*len(nodes); round++ {
+	for round, idle := 0, 0; len(nodes) > 0 && p.work < budget && cost > bound*closeEnough && idle < patience; round++ {
 		if !sorted {
 			slices.SortStableFunc(nodes, func(a, b *load) int { return cmp.Compare(wasteOf(b), wasteOf(a)) })
 			p.work, sorted = p.work+20*len(nodes), true
@@ -86,6 +87,9 @@ func (p *packer) cost(nodes []*load) float64 {
 // choose picks a few nodes, the wasteful ones more often, and mostly of one lane so that their items can mix.
 func (p *packer) choose(nodes []*load, round int) []int {
 	size := min(len(nodes), 2+(round+2)%3)
+	if len(nodes) <= fewNodes && round%2 == 0 {
+		size = len(nodes)
+	}
 	var places []int
 	for attempt := 0; len(places) < size && attempt < 12*size; attempt++ {
 		at := len(places)

@@ -2,6 +2,7 @@ package packer
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
@@ -9,6 +10,35 @@ const mostBlends = 5
 
 // measure sizes an item or a bin for the linear program: first its dimensions, then its blends.
 type measure [MaxDims + mostBlends]float64
+
+// trimRooms takes from each bin the room that no mix of the items could use, such as CPUs beyond those of the pods
+// that its attachments allow. Left in, it would pass for value.
+func (p *packer) trimRooms() {
+	// most holds, for each pair of dimensions, the most of the first that any item needs for one of the second.
+	var most [MaxDims]Vec
+	for i := range p.Items {
+		need := &p.Items[i].Need
+		for d := range p.Dims {
+			for other := range p.Dims {
+				if need[d] > most[d][other]*need[other] {
+					most[d][other] = need[d] / need[other]
+				}
+			}
+		}
+	}
+	p.Bins = slices.Clone(p.Bins)
+	for b := range p.Bins {
+		room := &p.Bins[b].Room
+		for d := range p.Dims {
+			for other := range p.Dims {
+				// An item that needs none of the other makes this infinite or undefined, and so never the less.
+				if usable := math.Floor(most[d][other]*room[other]*(1+1e-12) + 1e-6); usable < room[d] {
+					room[d] = usable
+				}
+			}
+		}
+	}
+}
 
 // A blend is min(second dimension, ratio × first dimension). The blends of a bin's contents never add up to more than
 // the bin's own, so each is a true constraint. It tells the program what totals hide: that a bin with little memory
@@ -51,9 +81,9 @@ func (p *packer) addMeasure(to, m *measure, times int) {
 
 // price is what a family's demand is worth.
 type price struct {
-	// unit is for one of each measure, and scarce lists the rows in which it is more than the floor.
-	unit   measure
-	scarce []int
+	// exact is for one of each measure, and scarce lists the rows in which it is above zero. unit adds the floor.
+	exact, unit measure
+	scarce      []int
 	// node is for taking one of the items that need the most nodes.
 	node   float64
 	demand measure

@@ -113,7 +113,9 @@ type packer struct {
 	// urge is how much sooner than others an item should be placed.
 	urge []float64
 	// order ranks the items so that any stretch of them is a fair sample, with the hard ones early.
-	order  []int
+	order []int
+	// doubt holds how far short of its promise each bin fell when it was last filled, so that others get their turn.
+	doubt  []float64
 	filler filler
 	lp     simplex
 	random *rand.Rand
@@ -123,10 +125,11 @@ type packer struct {
 
 func newPacker(problem *Problem) *packer {
 	p := &packer{
-		Problem: problem, accounts: slices.Clone(problem.Accounts), families: slices.Max(problem.Families) + 1, wide: problem.Dims > MaxDims/2,
+		Problem: new(*problem), accounts: slices.Clone(problem.Accounts), families: slices.Max(problem.Families) + 1, wide: problem.Dims > MaxDims/2,
 		left: make([]int, len(problem.Items)), perNode: make([]int, len(problem.Items)), random: rand.New(rand.NewPCG(1, 1)),
 	}
 	p.size, p.urge, p.order = make([]float64, len(p.Items)), make([]float64, len(p.Items)), make([]int, len(p.Items))
+	p.doubt = make([]float64, len(p.Bins))
 	p.filler = filler{packer: p, counts: make([]int, problem.Counters)}
 	for lane, groups := range p.Lanes {
 		p.admits, p.serves = append(p.admits, make([]bool, len(p.Families))), append(p.serves, make([]bool, p.families))
@@ -134,6 +137,7 @@ func newPacker(problem *Problem) *packer {
 			p.admits[lane][group], p.serves[lane][p.Families[group]] = true, true
 		}
 	}
+	p.trimRooms()
 	p.chooseBlends()
 	p.itemMeasures, p.binMeasures = make([]measure, len(p.Items)), make([]measure, len(p.Bins))
 	for b := range p.Bins {

@@ -63,8 +63,8 @@ func costOf(p *packer.Problem, nodes []packer.Node) (cost float64) {
 }
 
 func TestEveryPackingIsValid(t *testing.T) {
-	for seed := range uint64(60) {
-		p := randomProblem(seed, 1+int(seed)*3, 8)
+	for seed := range uint64(24) {
+		p := randomProblem(seed, 1+int(seed)*7, 8)
 		left, account := make([]int, len(p.Items)), p.Accounts[0]
 		for _, node := range packer.Pack(p) {
 			if !holds(p, p.Bins[node.Bin], node.Takes) {

@@ -147,7 +147,7 @@ func (s *stock) priceOf(family int) (next price) {
 		next.total += part
 	}
 	for row := range s.rows {
-		if worth[row] > 0 {
+		if next.exact[row] = worth[row] * s.lp.scale[row]; worth[row] > 1e-9*next.total {
 			next.scarce = append(next.scarce, row)
 		}
 		if row < s.Dims {

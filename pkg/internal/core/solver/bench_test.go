@@ -80,7 +80,7 @@ func realCluster(workload, capacityType string, pods int, seed uint64) snapshot.
 
 func TestPlansComeNearTheLowerBound(t *testing.T) {
 	// Shared attachment slots and anti-affinity cost more than the bound knows.
-	for workload, most := range map[string]float64{"services": 1.01, "spread": 1.015, "apart": 1.03, "unique": 1.01, "volumes": 1.06} {
+	for workload, most := range map[string]float64{"services": 1.01, "spread": 1.015, "apart": 1.03, "unique": 1.01, "volumes": 1.04} {
 		for seed := range uint64(3) {
 			result := solver.Solve(snapshot.Build(realCluster(workload, v1.CapacityTypeOnDemand, 1500, seed)))
 			if ratio := result.Cost() / result.LowerBound; len(result.Unplaced) > 0 || ratio < 1 || ratio > most {

@@ -231,10 +231,13 @@ func (m *market) roomsOf(rooms []packer.Vec, size *snapshot.Size) []packer.Vec {
 		room[i] = min(room[i], m.demand[i])
 	}
 	slots, addresses := slices.Index(m.dims, size.SlotsDim), slices.Index(m.dims, resources.Addresses)
+	if addresses >= 0 {
+		room[addresses] = min(room[addresses], float64(size.Room[resources.Pods]))
+	}
 	if size.Slots == nil || slots < 0 || addresses < 0 {
 		return append(rooms, room)
 	}
-	taken, most := size.Base.At(resources.Addresses), min(room[addresses], float64(size.Room[resources.Pods]))
+	taken, most := size.Base.At(resources.Addresses), room[addresses]
 	for pods := int64(0); ; {
 		pods += int64(max(1, size.Slots.PodsPerInterface))
 		variant := room
