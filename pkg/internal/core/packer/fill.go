@@ -82,7 +82,7 @@ func (f *filler) takeAim(prices *price) {
 			f.premium[d] = f.style.premium * f.rates[d]
 			f.scale[d] *= f.style.steer
 		}
-		if fair := share * prices.demand[d]; d > 1 && fair < f.room[d] && !slices.Contains(prices.scarce, d) {
+		if fair := share * prices.demand[d]; d > 1 && fair < f.room[d] && f.rates[d] <= prices.unit[d] && !slices.Contains(prices.scarce, d) {
 			f.aim[d], f.scale[d] = fair, slackWeight/max(1, fair, f.room[d]/4)
 		}
 	}

@@ -4,8 +4,11 @@ import (
 	"math"
 )
 
-// trials is how many bins are filled for one purchase.
-const trials = 6
+const (
+	// trials is how many bins are filled for one purchase, unless the best has a poor value for its price.
+	trials = 6
+	poor   = 0.96
+)
 
 // prospect is a bin with the most value for its price that a filling of it could reach.
 type prospect struct {
@@ -93,7 +96,8 @@ func (s *stock) bestLoad(first int, prospects []prospect) *load {
 	var best *load
 	tried := 0
 	for _, next := range prospects {
-		if best != nil && (tried >= trials || s.ratio(best) >= next.ratio-s.doubt[next.bin]/2-goodEnough) {
+		// Poor fillings earn further trials.
+		if best != nil && (tried >= trials && s.ratio(best) > poor || s.ratio(best) >= next.ratio-s.doubt[next.bin]/2-goodEnough) {
 			s.doubt[next.bin] *= 0.9
 			continue
 		}

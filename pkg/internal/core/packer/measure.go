@@ -6,10 +6,11 @@ import (
 	"slices"
 )
 
-const mostBlends = 5
+// blendsPerDim is how many blends each blended dimension gets.
+const blendsPerDim = 4
 
 // measure sizes an item or a bin for the linear program: first its dimensions, then its blends.
-type measure [MaxDims + mostBlends]float64
+type measure [MaxDims + 2*blendsPerDim]float64
 
 // trimRooms takes from each bin the room that no mix of the items could use, such as CPUs beyond those of the pods
 // that its attachments allow. Left in, it would pass for value.
@@ -40,35 +41,51 @@ func (p *packer) trimRooms() {
 	}
 }
 
-// A blend is min(second dimension, ratio × first dimension). The blends of a bin's contents never add up to more than
-// the bin's own, so each is a true constraint. It tells the program what totals hide: that a bin with little memory
-// for its CPUs fills up only while pods with even less are left.
+// blend measures the lesser of a dimension and a multiple of the first. The blends of a bin's contents never add up to
+// more than the bin's own, so each is a true constraint. It tells the program what totals hide: that a bin with little
+// memory, or few attachments, for its CPUs fills up only while pods with even less are left.
+type blend struct {
+	dim   int
+	ratio float64
+}
+
+// chooseBlends blends the second dimension and the last, which is attachments where there are any.
 func (p *packer) chooseBlends() {
-	type share struct{ ratio, weight float64 }
-	var shares []share
-	total := 0.0
-	for i := range p.Items {
-		if item := &p.Items[i]; p.Dims >= 2 && item.Need[0] > 0 && item.Need[1] > 0 {
-			shares = append(shares, share{item.Need[1] / item.Need[0], item.Need[0] * float64(item.Count)})
-			total += shares[len(shares)-1].weight
-		}
+	if p.Dims > 1 {
+		p.addBlends(1)
 	}
-	slices.SortFunc(shares, func(a, b share) int { return cmp.Or(cmp.Compare(a.ratio, b.ratio), cmp.Compare(a.weight, b.weight)) })
-	seen, next := 0.0, 0
-	for _, s := range shares {
-		for seen += s.weight; next < mostBlends && seen >= total*(0.05+0.92*float64(next)/(mostBlends-1)); next++ {
-			if last := len(p.blends) - 1; last < 0 || s.ratio > 1.05*p.blends[last] {
-				p.blends = append(p.blends, s.ratio)
-			}
-		}
+	if p.Dims > 3 {
+		p.addBlends(p.Dims - 1)
 	}
 	p.rows = p.Dims + len(p.blends)
 }
 
+// addBlends takes its ratios from the items, at even steps through the demand.
+func (p *packer) addBlends(dim int) {
+	type share struct{ ratio, weight float64 }
+	var shares []share
+	total := 0.0
+	for i := range p.Items {
+		if item := &p.Items[i]; item.Need[0] > 0 && item.Need[dim] > 0 {
+			shares = append(shares, share{item.Need[dim] / item.Need[0], item.Need[0] * float64(item.Count)})
+			total += shares[len(shares)-1].weight
+		}
+	}
+	slices.SortFunc(shares, func(a, b share) int { return cmp.Or(cmp.Compare(a.ratio, b.ratio), cmp.Compare(a.weight, b.weight)) })
+	seen, next, last := 0.0, 0, 0.0
+	for _, s := range shares {
+		for seen += s.weight; next < blendsPerDim && seen >= total*(0.3+0.67*float64(next)/(blendsPerDim-1)); next++ {
+			if s.ratio > 1.05*last {
+				p.blends, last = append(p.blends, blend{dim, s.ratio}), s.ratio
+			}
+		}
+	}
+}
+
 func (p *packer) measureOf(v *Vec) (m measure) {
 	copy(m[:], v[:p.Dims])
-	for i, ratio := range p.blends {
-		m[p.Dims+i] = min(v[1], ratio*v[0])
+	for i, b := range p.blends {
+		m[p.Dims+i] = min(v[b.dim], b.ratio*v[0])
 	}
 	return m
 }
@@ -102,11 +119,11 @@ func (p *packer) valueOf(prices *price, m *measure) float64 {
 // one that is worth less belongs in another bin.
 func (p *packer) rates(prices *price, room *Vec) (rates Vec) {
 	copy(rates[:p.Dims], prices.unit[:])
-	for i, ratio := range p.blends {
-		if room[1] < ratio*room[0] {
-			rates[1] += prices.unit[p.Dims+i]
+	for i, b := range p.blends {
+		if room[b.dim] < b.ratio*room[0] {
+			rates[b.dim] += prices.unit[p.Dims+i]
 		} else {
-			rates[0] += prices.unit[p.Dims+i] * ratio
+			rates[0] += prices.unit[p.Dims+i] * b.ratio
 		}
 	}
 	return rates

@@ -99,8 +99,8 @@ type packer struct {
 	accounts []int64
 	families int
 	wide     bool
-	// blends are the ratios of the blends, and rows the number of measures with them.
-	blends []float64
+	// rows is the number of measures: the dimensions and the blends.
+	blends []blend
 	rows   int
 	// itemMeasures is by item, and binMeasures by bin.
 	itemMeasures, binMeasures []measure

@@ -142,7 +142,7 @@ func (s *stock) priceOf(family int) (next price) {
 		}
 	}
 	worth := s.lp.solve()
-	s.work += 25*len(s.lp.columns) + len(s.bins) + 3*len(s.crowd) + 100
+	s.work += 4*s.rows*len(s.lp.columns) + len(s.bins) + 3*len(s.crowd) + 100
 	for _, part := range worth {
 		next.total += part
 	}

@@ -88,6 +88,9 @@ func namesNode(key string) bool {
 // LocalVolumes lists, for each node by its place in nodes, the bound volumes whose data would be lost with it.
 // A generic ephemeral volume is not among them, since it ends with its pod anyway.
 func (x *Index) LocalVolumes(nodes []requirements.Labels) map[int][]string {
+	if len(nodes) == 0 {
+		return nil
+	}
 	byValue := map[string][]int{}
 	for i, node := range nodes {
 		byValue[node.Name] = append(byValue[node.Name], i)
@@ -121,10 +124,12 @@ func (x *Index) LocalVolumes(nodes []requirements.Labels) map[int][]string {
 func namedNodes(pv *corev1.PersistentVolume, byValue map[string][]int) []int {
 	var named []int
 	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
-		for _, e := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-			for _, value := range e.Values {
-				if e.Operator == corev1.NodeSelectorOpIn {
-					named = append(named, byValue[value]...)
+		for _, expressions := range [...][]corev1.NodeSelectorRequirement{term.MatchExpressions, term.MatchFields} {
+			for _, e := range expressions {
+				for _, value := range e.Values {
+					if e.Operator == corev1.NodeSelectorOpIn {
+						named = append(named, byValue[value]...)
+					}
 				}
 			}
 		}
