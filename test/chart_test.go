@@ -21,8 +21,11 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 	s := start(t, options{NoBerth: true, Env: []string{"DISABLE_LEADER_ELECTION=false"}})
 	// The sandbox has the definitions already, as a cluster that ran Karpenter does.
 	s.helm("install", "berth-crd", "../charts/berth-crd", "--take-ownership", "--force-conflicts")
-	s.helm(append([]string{"install", "berth", chartDir}, s.chartValues()...)...)
-	s.helm("upgrade", "berth", chartDir, "--reuse-values", "--set=logLevel=debug,dashboard.enabled=true")
+	// As in docs/migrate.md, berth first borrows the service account from another release and then creates its own.
+	s.helm("install", "karpenter", "testdata/account")
+	s.helm(append([]string{"install", "berth", chartDir}, s.chartValues("serviceAccount.create=false")...)...)
+	s.helm("uninstall", "karpenter")
+	s.helm("upgrade", "berth", chartDir, "--reset-then-reuse-values", "--set=serviceAccount.create=true,logLevel=debug,dashboard.enabled=true")
 	controller := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: berthNamespace, Name: "berth"}}
 	s.refresh(controller)
 	s.installed = s.installationOf(controller.Spec.Template.Spec)
