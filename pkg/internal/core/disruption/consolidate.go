@@ -50,7 +50,7 @@ func (p *pass) consolidate() {
 		return
 	}
 	moves := len(p.round.Moves)
-	for h := range p.neighbourhoods(candidates, targets, effort) {
+	for h := range p.neighbourhoods(candidates, targets, p.effort()) {
 		h.consolidate()
 	}
 	p.priceAdopted(adopted, targets)
@@ -114,7 +114,7 @@ func (p *pass) lastRoundGoesOn() bool {
 // priceAdopted works out what the adopted nodes could save, and leaves them alone.
 func (p *pass) priceAdopted(adopted, targets []*snapshot.Node) {
 	var saving float64
-	for h := range p.neighbourhoods(adopted, targets, effort/2) {
+	for h := range p.neighbourhoods(adopted, targets, p.effort()/2) {
 		if going := h.search(anySet); going != 0 {
 			saving += priceOf(h.members(going)) - h.try(going).cost
 		}
@@ -161,6 +161,8 @@ func (p *pass) neighbourhoods(candidates, targets []*snapshot.Node, effort int) 
 		}
 	}
 }
+
+func (p *pass) effort() int { return max(mostEffort-len(p.Pods), leastEffort) }
 
 func (p *pass) keyOf(lists ...[]*snapshot.Node) uint64 {
 	hash := fnv.New64a()

@@ -18,10 +18,11 @@ const (
 	largestNeighbourhood = 64
 	// mostOutside is how many of the nodes that stay anyway are offered to a neighbourhood's pods, the emptiest first.
 	mostOutside = 64
-	// effort bounds the questions of one round that may buy nodes, in pods placed. Each also counts as perQuestion pods.
+	// The effort bounds the questions of one round that may buy nodes, in pods placed. Each also counts as perQuestion pods.
 	// Once it is spent, the search only asks whether pods fit on the nodes that exist, which costs far less.
-	effort      = 70_000
-	perQuestion = 250
+	// A large cluster has less of it, because reading its pods has taken time already.
+	mostEffort, leastEffort = 70_000, 35_000
+	perQuestion             = 250
 	// prefixSteps is how many sizes of "the least efficient so many nodes" are tried as a start.
 	prefixSteps = 8
 	// noise is a difference in hourly price that is only rounding.
@@ -83,11 +84,12 @@ func (h *neighbourhood) staying(going nodeSet) []*snapshot.Node {
 
 // try asks the solver what it would cost to do without a set of nodes, as if there were no budgets.
 func (h *neighbourhood) try(set nodeSet) trial {
-	launch := h.effort > 0
+	nodes := h.members(set)
+	work := perQuestion + lo.SumBy(nodes, func(n *snapshot.Node) int { return h.costs.load(n).pods })
+	launch := h.effort >= work
 	if t, known := h.trials[set]; known && (!t.unpriced || !launch) {
 		return t
 	}
-	nodes := h.members(set)
 	result := h.session.Try(solver.Move{
 		Remove: nodes, Targets: h.staying(set), Launch: launch, CapacityTypes: h.capacityTypes(nodes), Quick: true,
 	})
@@ -98,7 +100,9 @@ func (h *neighbourhood) try(set nodeSet) trial {
 	h.session.Undo()
 	h.trials[set] = t
 	if launch {
-		h.effort -= perQuestion + lo.SumBy(nodes, func(n *snapshot.Node) int { return h.costs.load(n).pods })
+		h.effort -= work
+	} else if h.effort > 0 {
+		h.effort -= min(h.effort, perQuestion/10) // so that a climb ends
 	}
 	return t
 }
@@ -192,11 +196,11 @@ func (h *neighbourhood) bestPrefix(among nodeSet, allowed func(nodeSet) bool) no
 // climb improves a set by changing its mind about one node, or failing that two, for as long as the effort lasts.
 func (h *neighbourhood) climb(set nodeSet, allowed func(nodeSet) bool) nodeSet {
 	flip := func(change nodeSet) {
-		if h.effort > 0 && change&^h.movable == 0 && allowed(set^change) {
+		if h.effort >= perQuestion && change&^h.movable == 0 && allowed(set^change) {
 			set = h.better(set, set^change)
 		}
 	}
-	for before := ^set; set != before && h.effort > 0; {
+	for before := ^set; set != before && h.effort >= perQuestion; {
 		before = set
 		for i := range h.nodes {
 			flip(1 << i)
