@@ -101,9 +101,7 @@ func TestExpiredNodeWithALocalVolumeStaysUntilItIsReleased(t *testing.T) {
 	s := start(t, options{Args: quickRounds})
 	pool, web := nodePool("general"), pod("web", "1", "1Gi")
 	pool.Spec.Template.Spec.ExpireAfter = "1s"
-	system := &corev1.Namespace{}
-	system.Name = "kube-system"
-	s.patch(system, `{"metadata": {"annotations": {"berth.sh/pause-disruption": "true"}}}`)
+	s.pause(true)
 	s.create(pool, web)
 	s.awaitRunning("web", 1)
 
@@ -112,7 +110,7 @@ func TestExpiredNodeWithALocalVolumeStaysUntilItIsReleased(t *testing.T) {
 		map[string]string{corev1.LabelHostname: node.Labels[corev1.LabelHostname]})
 	s.delete(web)
 	s.awaitRounds(2)
-	s.patch(system, `{"metadata": {"annotations": {"berth.sh/pause-disruption": null}}}`)
+	s.pause(false)
 	s.eventually("the claim to be overdue", func() bool {
 		return s.refresh(&nodeClaim) && meta.IsStatusConditionTrue(nodeClaim.Status.Conditions, "Overdue")
 	})

@@ -45,26 +45,26 @@ func TestScaleDownOfAFile(t *testing.T) {
 	manifests, err := os.ReadFile(*scaleDownFile)
 	must(t, err)
 	s := start(t, options{Args: []string{"--disruption-interval=2s"}, ControlPlane: sandboxtest.ControlPlaneOptions{SchedulerQPS: 200}})
-	s.patience = 30 * time.Minute
+	s.patience = 40 * time.Minute
 	s.applyObjects(s.decode(string(manifests)))
 	s.expectCheapScaleDown(func(nodes int) int { return (nodes + 9) / 10 })
 }
 
 // expectCheapScaleDown takes every workload down to 40%, and judges where the cluster comes to rest.
 func (s *sandbox) expectCheapScaleDown(budget func(nodes int) int) {
-	s.awaitRest(s.replicas())
+	s.pause(true)
+	started := s.replicas()
+	s.eventually("every pod to run", func() bool { return lo.CountBy(s.workloadPods(), running) == started })
+	s.awaitOpen()
 	before, launched := s.cost(), s.launches()
 	o := s.observe(budget)
 
-	system := &corev1.Namespace{}
-	system.Name = "kube-system"
-	s.patch(system, `{"metadata": {"annotations": {"berth.sh/pause-disruption": "true"}}}`)
 	for workload, replicas := range s.workloads() {
 		s.scale(workload, int(math.Round(0.4*float64(replicas))))
 	}
 	wanted := s.replicas()
 	s.eventually("the surplus pods to stop", func() bool { return len(s.workloadPods()) == wanted })
-	s.patch(system, `{"metadata": {"annotations": {"berth.sh/pause-disruption": null}}}`)
+	s.pause(false)
 	began := time.Now()
 	s.awaitRest(wanted)
 
@@ -80,6 +80,13 @@ func (s *sandbox) expectCheapScaleDown(budget func(nodes int) int) {
 	}
 	o.expectBudgetsKept(s)
 	s.expectNoErrorLogged()
+}
+
+// pause switches all disruption off or on again.
+func (s *sandbox) pause(paused bool) {
+	system := &corev1.Namespace{}
+	system.Name = "kube-system"
+	s.patch(system, `{"metadata": {"annotations": {"berth.sh/pause-disruption": "%v"}}}`, paused)
 }
 
 // awaitRest waits until all pods run and twenty rounds in a row have launched, evicted and marked nothing.

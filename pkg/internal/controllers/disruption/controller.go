@@ -54,8 +54,8 @@ type Controller struct {
 // New returns a controller that picks up whatever moves the cluster's claims record.
 func New(cluster *state.Cluster, config Config) *Controller {
 	return &Controller{
-		cluster: cluster, config: config, progress: map[string]time.Time{}, setbacks: map[string]setback{},
-		refused: map[string]time.Time{},
+		cluster: cluster, config: config, busy: true,
+		progress: map[string]time.Time{}, setbacks: map[string]setback{}, refused: map[string]time.Time{},
 	}
 }
 

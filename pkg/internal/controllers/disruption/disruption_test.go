@@ -119,7 +119,7 @@ func TestDyingAtAnyWriteOfAReplacementLeavesOneUntaintedNode(t *testing.T) {
 			s := newScene(t)
 			s.restart(s.DyingAfter(writes))
 			for steps := 0; s.Refresh(s.claim) && s.claim.DeletionTimestamp == nil; steps++ {
-				if err := s.try(time.Minute); errors.Is(err, controllertest.ErrDead) {
+				if err := s.try(2 * interval); errors.Is(err, controllertest.ErrDead) {
 					died = true
 					s.restart(s.Kube)
 				} else if err != nil || steps > 12 {

@@ -74,6 +74,11 @@ func (b *Budgets) spend(n *snapshot.Node) {
 	}
 }
 
+// permits reports whether a node could go for a reason once others have gone.
+func (b *Budgets) permits(n *snapshot.Node, reason Reason) bool {
+	return b.pools[n.Pool].limits[reason] > 0
+}
+
 // cover reports whether all the nodes may go at once.
 func (b *Budgets) cover(reason Reason, nodes ...*snapshot.Node) bool {
 	wanted := map[*snapshot.Pool]int{}

@@ -94,7 +94,7 @@ func (p *pass) candidates() (candidates, adopted []*snapshot.Node) {
 // postpone keeps a candidate without a search, and with it what the last search foresaw for it.
 func (p *pass) postpone(n *snapshot.Node, verdict Verdict) {
 	p.keep(n, verdict)
-	if p.memory.Outlook.Going.Has(n.Name) && p.budgets.pools[n.Pool].limits[Underutilized] > 0 {
+	if p.memory.Outlook.Going.Has(n.Name) && p.budgets.permits(n, Underutilized) {
 		p.round.Outlook.Going.Insert(n.Name)
 	}
 }

@@ -125,6 +125,8 @@ func TestDrift(t *testing.T) {
 			[]any{pool(budget("1")), node("a", "c.4", drifted), pods(1, "a"), node("b", "c.4", driftedFor(2*time.Hour)), pods(1, "b")}, "Drifted b -> c.2; a: Budget"},
 		"an empty one goes before it": {
 			[]any{pool(budget("1"), policy("", v1.Never)), a, node("b", "c.2", driftedFor(time.Minute))}, "Drifted b; a: Budget"},
+		"while its budget is shut, drifted nodes are still consolidated": {
+			[]any{pool(budget("0", "Drifted")), a, node("b", "c.4", drifted), pods(2, "b")}, "Underutilized a; b: PodsPlanned"},
 		"a protected pod stops it":          {[]any{pool(), node("a", "c.2", drifted), guarded}, "a: DoNotDisrupt"},
 		"unless there is a grace period":    {[]any{pool(), node("a", "c.2", drifted, gracePeriod), guarded, pdb("on-a", 0)}, "Drifted a -> c.2"},
 		"which does not outrank the node's": {[]any{pool(), node("a", "c.2", drifted, gracePeriod, protected), pods(1, "a")}, "a: DoNotDisrupt"},

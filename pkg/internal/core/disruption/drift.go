@@ -52,7 +52,7 @@ func (p *pass) replaceDrifted() {
 			verdict = p.replaceOne(n, targets)
 		}
 		// A drifted node that cannot go as such may still be consolidated, if that budget is open.
-		if verdict.keeps() && (verdict.Reason != KeptBudget || p.budgets.pools[n.Pool].limits[Drifted] > 0) {
+		if verdict.keeps() && (verdict.Reason != KeptBudget || p.budgets.permits(n, Drifted)) {
 			p.keep(n, verdict)
 		}
 	}

@@ -63,7 +63,8 @@ func (p *pass) foresee() {
 		_, drifted := p.driftedSince(n)
 		verdict := p.policy(n)
 		idle := p.costs.empty(n) && (!verdict.keeps() || verdict.Reason == KeptConsolidateAfter) && !p.obstacle(n, Empty).keeps()
-		if idle && p.budgets.pools[n.Pool].limits[Empty] > 0 || (drifted || p.expiresWithin(n, nearExpiry)) && !holdsData(n) {
+		due := drifted && p.budgets.permits(n, Drifted) || !drifted && p.expiresWithin(n, nearExpiry)
+		if idle && p.budgets.permits(n, Empty) || due && !holdsData(n) {
 			p.round.Outlook.Going.Insert(n.Name)
 		}
 	}

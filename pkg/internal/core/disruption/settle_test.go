@@ -191,3 +191,21 @@ func benchmarkWorld(b *testing.B, nodes int, slack bool) *world {
 	}
 	return w
 }
+
+// A pod whose volume is in a zone that is over its spread could never be moved.
+func TestStatefulSetIsStillSpreadAfterItShrinks(t *testing.T) {
+	parts := []any{pool(), fixture.Class("gp3"), fixture.Pod("db").Times(30).Spread(corev1.LabelTopologyZone).Ephemeral(fixture.Claim("data", "gp3"))}
+	zones := map[string]string{}
+	for _, n := range solver.Solve(build(parts...)).New {
+		for _, pod := range n.Pods {
+			zones[pod.Object.Name] = n.Zone
+		}
+	}
+	counts := map[string]int{"zone-a": 0, "zone-b": 0, "zone-c": 0}
+	for ordinal := range 30 {
+		counts[zones[fmt.Sprint("db-", ordinal)]]++
+		if skew := lo.Max(lo.Values(counts)) - lo.Min(lo.Values(counts)); skew > 1 || len(counts) > 3 {
+			t.Fatalf("the first %d replicas are spread %v", ordinal+1, counts)
+		}
+	}
+}

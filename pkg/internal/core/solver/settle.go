@@ -63,6 +63,12 @@ func (r *run) queues(units []*unit) []*queue {
 		}
 		q.units = append(q.units, u)
 	}
+	for _, q := range queues {
+		// Ordinals take their zones in turn, so that a StatefulSet's volumes are still spread after it has shrunk.
+		if len(q.shape.Rules.Spread) > 0 {
+			slices.SortStableFunc(q.units, func(a, b *unit) int { return len(a.pod.Name) - len(b.pod.Name) })
+		}
+	}
 	slices.SortStableFunc(queues, func(a, b *queue) int {
 		return cmp.Or(cmp.Compare(b.shape.Priority, a.shape.Priority), cmp.Compare(b.rank, a.rank))
 	})
