@@ -92,7 +92,9 @@ type Round struct {
 	AdoptedSaving float64
 	Outlook       Outlook
 
-	base *solver.Result
+	snap *snapshot.Snapshot
+	// base places the pending pods, and displaced, if it is not nil, those of the nodes that are due.
+	base, displaced *solver.Result
 }
 
 // pass is the making of one round.
@@ -120,13 +122,15 @@ func Decide(snap *snapshot.Snapshot, options Options, memory Memory) *Round {
 		costs: newCosts(options.MinSaving, snap.Now), decided: sets.New[*snapshot.Node](), replacements: sets.New[string](),
 	}
 	p.round = &Round{
-		Kept: map[string]Verdict{}, Eligible: map[Reason]int{}, Outlook: Outlook{Going: sets.New[string]()}, base: p.session.Base(),
+		Kept: map[string]Verdict{}, Eligible: map[Reason]int{}, Outlook: Outlook{Going: sets.New[string]()},
+		snap: snap, base: p.session.Base(),
 	}
 	p.setAside()
 	p.repair()
 	p.expire()
 	p.scaleDown()
 	p.foresee()
+	p.displace()
 	p.removeEmpty()
 	p.replaceDrifted()
 	p.consolidate()

@@ -11,6 +11,7 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 )
 
 // tolerated is how long each condition may be bad before its node is replaced.
@@ -112,9 +113,17 @@ func (p *pass) reluctance(n *snapshot.Node) int {
 		return 0
 	case !n.Initialized:
 		return 1
-	case len(n.BindingClaims) > 0 || podBudgets(n, ScaledDown, p.pdbs, false).keeps():
+	case p.session.Gained(n) || len(n.BindingClaims) > 0 || podBudgets(n, ScaledDown, p.pdbs, false).keeps():
 		return 3
 	default:
 		return 2
+	}
+}
+
+// displace keeps room for the pods of the nodes that are due, so that no move counts on it.
+func (p *pass) displace() {
+	if nodes := lo.Map(p.round.Due, func(due Due, _ int) *snapshot.Node { return due.Node }); len(nodes) > 0 {
+		p.round.displaced = p.session.Try(solver.Move{Remove: nodes, Targets: p.targets(Drifted), Launch: true, Quick: true})
+		p.session.Commit()
 	}
 }

@@ -3,6 +3,7 @@ package disruption
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -13,43 +14,43 @@ import (
 // Plan returns the round, together with the plan for the pending pods that it rests on. SolveSeconds is not set.
 func (r *Round) Plan() plan.Plan {
 	whole := r.base.Plan()
-	launched := map[string]int{}
-	for _, node := range whole.Nodes {
-		launched[node.NodePool]++
+	for _, due := range r.Due {
+		whole.Removed = append(whole.Removed, removed(due.Node, due.Reason))
+		whole.SavingPerHour += due.Node.Price
+	}
+	if r.displaced != nil {
+		r.include(&whole, r.displaced.Plan())
 	}
 	for _, move := range r.Moves {
 		for _, n := range move.Sources {
 			whole.Removed = append(whole.Removed, removed(n, move.Reason))
 		}
-		if len(move.New)+len(move.Existing) == 0 {
-			if !move.Sources[0].Pool.Static {
-				whole.SavingPerHour += move.Saving()
-			}
-			continue
-		}
-		part := move.result.Plan()
-		for _, node := range part.Nodes {
-			launched[node.NodePool]++
-			node.Name = fmt.Sprintf("%s-%d", node.NodePool, launched[node.NodePool])
-			whole.Nodes = append(whole.Nodes, node)
-		}
-		whole.Existing = withGains(whole.Existing, part.Existing)
-		whole.CostPerHour += part.CostPerHour
-		whole.LowerBoundPerHour += part.LowerBoundPerHour
-		whole.SavingPerHour += move.Saving()
-	}
-	for _, due := range r.Due {
-		whole.Removed = append(whole.Removed, removed(due.Node, due.Reason))
-		if due.Reason == ScaledDown {
-			whole.SavingPerHour += due.Node.Price
+		if !move.Sources[0].Pool.Static { // a static pool buys the node again by itself
+			whole.SavingPerHour += priceOf(move.Sources)
+			r.include(&whole, move.result.Plan())
 		}
 	}
+	whole.CostPerHour, whole.SavingPerHour = math.Round(whole.CostPerHour*1e7)/1e7, math.Round(whole.SavingPerHour*1e7)/1e7
 	for _, name := range slices.Sorted(maps.Keys(r.Kept)) {
 		whole.Kept = append(whole.Kept, plan.Kept{Name: name, Reason: r.Kept[name].Reason, Message: r.Kept[name].Message})
 	}
 	slices.SortFunc(whole.Removed, func(a, b plan.Removed) int { return strings.Compare(a.Name, b.Name) })
 	slices.SortFunc(whole.Existing, func(a, b plan.Existing) int { return strings.Compare(a.Name, b.Name) })
 	return whole
+}
+
+// include adds where some removed nodes' pods go.
+func (r *Round) include(whole *plan.Plan, part plan.Plan) {
+	for _, node := range part.Nodes {
+		taken := func(other plan.Node) bool { return other.Name == node.Name }
+		for i := len(whole.Nodes) + 1; r.snap.Node(node.Name) != nil || slices.ContainsFunc(whole.Nodes, taken); i++ {
+			node.Name = fmt.Sprintf("%s-%d", node.NodePool, i)
+		}
+		whole.Nodes = append(whole.Nodes, node)
+	}
+	whole.Existing, whole.Unplaced = withGains(whole.Existing, part.Existing), append(whole.Unplaced, part.Unplaced...)
+	whole.CostPerHour += part.CostPerHour
+	whole.SavingPerHour -= part.CostPerHour
 }
 
 func removed(n *snapshot.Node, reason Reason) plan.Removed {

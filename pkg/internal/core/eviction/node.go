@@ -10,10 +10,10 @@ import (
 // excludedBy is the value that Karpenter gives the label, and tells berth's exclusion from a person's.
 const excludedBy = "karpenter"
 
-// NodeReady reports whether a node's kubelet says that it is Ready.
+// NodeReady reports whether a node is Ready. One without the condition, as people write them in files, is.
 func NodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	return !slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
 	})
 }
 
