@@ -183,14 +183,14 @@ func TestLocalVolumesAndPausesStopEveryCause(t *testing.T) {
 
 func TestPlanAccountsForEveryPodOnce(t *testing.T) {
 	got := Decide(build(pool(), fixture.Pod("new", "cpu=3"), node("general-2", "c.2", protected), pods(1, "general-2"),
-		node("a", "c.2", drifted), pods(1, "a"), node("b", "c.2", expired), pods(1, "b"), node("c", "c.8"), pods(1, "c")), defaults, Memory{}).Plan()
+		node("a", "c.2", drifted), pods(1, "a"), node("b", "c.2", expired), pods(1, "b"), node("c", "r.2"), pods(1, "c")), defaults, Memory{}).Plan()
 	var names, placed []string
 	for _, n := range got.Nodes {
 		names, placed = append(names, n.Name), append(placed, n.Pods...)
 	}
 	if !lo.ElementsMatch(placed, []string{"default/new", "default/on-a-0", "default/on-b-0", "default/on-c-0"}) ||
-		len(lo.Uniq(append(names, "general-2"))) != 5 || len(got.Removed) != 3 || len(got.Kept) != 1 || got.SavingPerHour != 0.24 {
-		t.Errorf("want four new nodes with names of their own and a pod each, three removed, one kept and $0.24 saved; got %+v", got)
+		len(lo.Uniq(append(names, "general-2"))) != 5 || len(got.Removed) != 3 || len(got.Kept) != 1 || got.SavingPerHour != 0.06 {
+		t.Errorf("want four new nodes with names of their own and a pod each, three removed, one kept and $0.06 saved; got %+v", got)
 	}
 }
 
