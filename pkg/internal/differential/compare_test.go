@@ -21,12 +21,7 @@ type tally map[string]int
 func (o *oracle) compare(seed uint64, c *random.Cluster, result *solver.Result) (covered tally, err error) {
 	for _, o.pause = range []time.Duration{0, 20 * time.Millisecond, 300 * time.Millisecond} {
 		k := comparison{oracle: o, Cluster: c.Clone(), covered: tally{}}
-		placements := k.Request(result)
-		k.LaunchAll(seed)
-		k.Settle()
-		if err = k.place(placements); err == nil {
-			err = k.refuse(result.Unplaced)
-		}
+		err = k.follow(seed, result, mostPlans)
 		if o.clear(); err == nil {
 			return k.covered, nil
 		}
@@ -38,6 +33,24 @@ type comparison struct {
 	*oracle
 	*random.Cluster
 	covered tally
+}
+
+// mostPlans is how many plans in a row may put a pod off until the next.
+const mostPlans = 4
+
+// follow carries a plan out, and then the next one if it has put pods off. The last one's refusals must stand.
+func (k *comparison) follow(seed uint64, result *solver.Result, plansLeft int) error {
+	placements := k.Request(result)
+	k.LaunchAll(seed)
+	k.Settle()
+	if err := k.place(placements); err != nil {
+		return err
+	}
+	if plansLeft > 1 && slices.ContainsFunc(result.Unplaced, solver.Unplaced.Deferred) {
+		k.covered["later plans"]++
+		return k.follow(seed, solve(k.Cluster), plansLeft-1)
+	}
+	return k.refuse(result.Unplaced)
 }
 
 // place binds each pod to its planned node once the scheduler accepts it there, in the order that the plan promises.

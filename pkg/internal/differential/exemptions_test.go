@@ -12,6 +12,7 @@ import (
 )
 
 // This file has every case in which berth may refuse a pod that the scheduler accepts. The other way round there is none.
+// A pod that a plan puts off until its other pods are bound is not exempt: the next plan answers for it.
 
 // exemptPod is true of a pod that berth is told to leave alone, or that the scheduler is dealing with.
 func exemptPod(u solver.Unplaced) bool {

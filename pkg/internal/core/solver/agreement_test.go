@@ -56,9 +56,15 @@ func TestPlanUnderWayIsResumedAsItWasMade(t *testing.T) {
 		pod.Name = name
 		return []any{pod, fixture.Claim(name, "").BoundTo(fixture.Volume(name, "", zone+" In "+zones))}
 	}
+	stuck := func(name string) []any {
+		return []any{fixture.Pod(name).App("db").Spread(zone).Mounts(name), fixture.Claim(name, "").BoundIn("zone-b")}
+	}
 	for name, parts := range map[string][]any{
 		"a twin that fits an old node leaves the new one to the twin that does not": {
 			fixture.Node("old", "m.2", "zone-c"), twin("db-0", "zone-b zone-c"), twin("db-1", "zone-b"),
+		},
+		"a newcomer opens no zone that would strand the pods of the plan": {
+			fixture.Node("old", "m.2", "zone-b").Tainted("x:NoSchedule"), stuck("db-0"), stuck("db-1"), stuck("db-2"), fixture.Pod("other").Selects(zone + "=zone-a"),
 		},
 		"a spread pod goes before the pods that it counts": {
 			fixture.Pod("a-counted", "cpu=100m").App("web").Selects(zone + "=zone-a").Times(3),
@@ -71,7 +77,7 @@ func TestPlanUnderWayIsResumedAsItWasMade(t *testing.T) {
 			for _, node := range first.New {
 				in.NodeClaims = append(in.NodeClaims, node.Claim(node.Name, "wave"))
 			}
-			if second := solver.Solve(snapshot.Build(in)); len(first.New) == 0 || len(second.New)+len(second.Unplaced) > 0 {
+			if second := solver.Solve(snapshot.Build(in)); len(first.New) == 0 || len(second.New) > 0 || len(second.Unplaced) != len(first.Unplaced) {
 				t.Errorf("after %+v\na second plan is %+v", first.Plan(), second.Plan())
 			}
 		})

@@ -13,6 +13,11 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/plan"
 )
 
+const waitsItsTurn = "a node for it would break the spread or affinity of other pods in this plan, so it waits until they are bound"
+
+// Deferred reports whether a later plan will serve the pod, with no change but that this one has come true.
+func (u Unplaced) Deferred() bool { return u.Message == waitsItsTurn }
+
 // failures gives each pod without a place its reason, sorted by pod.
 func (r *run) failures() []Unplaced {
 	var all []Unplaced
@@ -170,7 +175,7 @@ func (r *run) diagnoseLaunch(u *unit, f *Funnel) volume.Refusal {
 		if r.move != nil && r.move.CapacityTypes != nil && !open.Meets(r.purchasable(menu)) {
 			return volume.Refusal{Reason: plan.NoInstanceType, Subject: pool, Message: pool + ": no " + strings.Join(r.move.CapacityTypes, " or ") + " offering holds it"}
 		}
-		return volume.Refusal{Reason: plan.Topology, Message: "a node for it would break the spread or affinity of other pods in this plan"}
+		return volume.Refusal{Reason: plan.Topology, Message: waitsItsTurn}
 	}
 	return r.refusalToBuy(menu, open)
 }

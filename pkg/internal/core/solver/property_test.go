@@ -112,8 +112,8 @@ func TestAppliedPlanLaunchesNothingMore(t *testing.T) {
 			stage.advance()
 			again := planFor(tr.Cluster)
 			surplus := func(node *solver.NewNode) bool { return !tr.couldNotHaveBought(node, i > 0) }
-			if slices.ContainsFunc(again.New, surplus) {
-				return fmt.Errorf("once %s, a second plan launches more:\n%s", stage.name, random.Describe(again))
+			if slices.ContainsFunc(again.New, surplus) || len(again.Unplaced) > len(tr.result.Unplaced) {
+				return fmt.Errorf("once %s, a second plan launches more or serves fewer:\n%s", stage.name, random.Describe(again))
 			}
 		}
 		return nil

@@ -88,7 +88,7 @@ func (r *run) place() {
 	r.certify()
 	waiting := slices.DeleteFunc(unplaced(r.units), func(u *unit) bool { return u.pod.Selected != nil })
 	r.restorePreferences(waiting)
-	mark := r.mark()
+	mark, resumed := r.mark(), slices.DeleteFunc(slices.Clone(r.units), func(u *unit) bool { return u.host == nil })
 	r.placeAll(waiting)
 	r.spareZones(waiting, mark)
 	byPriority := func(a, b *unit) int { return cmp.Compare(b.shape.Priority, a.shape.Priority) }
@@ -101,6 +101,12 @@ func (r *run) place() {
 				r.placeAll(unplaced(waiting[:end]))
 			}
 		}
+	}
+	// Newcomers may not turn a pod out of the node that was bought for it.
+	if len(unplaced(resumed)) > 0 && len(waiting) <= mostReordered {
+		r.rollBack(mark)
+		r.restorePreferences(waiting)
+		r.settle(waiting, r.placeSafely)
 	}
 	r.dissolveSmallNodes()
 	r.shrink()
@@ -123,9 +129,14 @@ func (r *run) placeLeftovers(units []*unit) {
 
 // placeSafely is placeExactly, less the places that would turn another pod out.
 func (r *run) placeSafely(q *queue, u *unit) bool {
+	mark := r.mark()
+	if r.placeOnTarget(q, u) && len(r.replay()) == 0 {
+		return true
+	}
+	r.rollBack(mark)
 	r.careful = true
 	defer func() { r.careful = false }()
-	return r.placeExactly(q, u)
+	return r.mayLaunch() && r.purchaseFor(u)
 }
 
 // mostRetries bounds how often pods that a replay has turned out are placed again.

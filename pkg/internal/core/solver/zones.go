@@ -11,7 +11,7 @@ import (
 // zone a domain of every spread, and replicas whose volumes all lie elsewhere could then never even it out.
 // The plan that places more pods stays.
 func (r *run) spareZones(units []*unit, mark int) {
-	zones := r.strandingZones(units)
+	zones := r.strandingZones(r.units)
 	if !slices.ContainsFunc(r.fresh, func(h *host) bool { return slices.Contains(zones, h.menu.Offers[h.offer].Zone) }) {
 		return
 	}
@@ -20,9 +20,9 @@ func (r *run) spareZones(units []*unit, mark int) {
 		r.restorePreferences(units)
 		r.spared, r.packing = spared, map[*snapshot.Shape]*packing{}
 		r.placeAll(units)
-		return len(unplaced(units))
+		return len(unplaced(r.units))
 	}
-	if before := len(unplaced(units)); replan(zones) >= before {
+	if before := len(unplaced(r.units)); replan(zones) >= before {
 		replan(nil)
 	}
 }
