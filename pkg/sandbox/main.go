@@ -17,7 +17,7 @@ import (
 // Main runs the command that the process's arguments name, and returns its exit status: 0 on success or after a
 // signal to stop, 2 for a wrong argument or bad input, and 1 for any other failure.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	root := &cobra.Command{
 		Use:           "berth-sandbox",
