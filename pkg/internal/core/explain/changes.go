@@ -43,6 +43,8 @@ func (t *trial) funnelChanges() (changes []change) {
 		switch last := f.Last(); {
 		case !last.Left.Empty():
 			changes = append(changes, t.lowerMinValues(&f)...)
+		case f.Menu == nil:
+			changes = append(changes, slices.Concat(t.widen(widest[f.Pool.Name]), dropMinValues(f.Pool))...)
 		case last.Stage == solver.StageTaints:
 			changes = append(changes, t.tolerate(f.Pool.Name, last.Taint))
 		default:
@@ -75,7 +77,7 @@ var advice = map[plan.Reason]string{
 	plan.ClaimNotFound:        "create the claim in the pod's namespace, or correct its name in the pod",
 	plan.ClaimNotBound:        "read the claim's events: it must bind before any node can help",
 	plan.ClaimDeleting:        "delete the pods that use the claim so that it can go, then create it again",
-	plan.ClaimInUse:           "stop the pod that holds the claim, or give this one a claim of its own",
+	plan.ClaimInUse:           "stop the pod that holds the volume, or give this one a volume of its own",
 	plan.VolumeNotFound:       "create a PersistentVolume that matches the claim",
 	plan.StorageClassNotFound: "create the StorageClass, or create the claim again with one that exists",
 	plan.VolumeZoneConflict:   "let the pod and a NodePool use the volume's zone, or restore the volume in another from a snapshot",

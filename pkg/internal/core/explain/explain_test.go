@@ -94,6 +94,13 @@ func TestRemedies(t *testing.T) {
 			[]any{small().MinValues(typeName, 2), f.Pod("p", "cpu=3")}, plan.MinValues,
 			[]string{"lower minValues of " + typeName + " to 1 in NodePool a => c.4"},
 		},
+		"minValues that the pool itself cannot meet": {
+			[]any{small().MinValues(typeName, 3), f.Pod("p")}, plan.NoNodePool, []string{"remove minValues from NodePool a => c.2"},
+		},
+		"an ephemeral volume whose name is taken": {
+			[]any{small(), f.Class("gp3"), f.Claim("p-tmp", "gp3"), f.Pod("p").Ephemeral(f.Claim("tmp", "gp3")).With(func(p *corev1.Pod) { p.UID = "p" })},
+			plan.ClaimInUse, []string{"give the pod's ephemeral volume tmp another name => c.2"},
+		},
 		"a volume in another zone": {
 			[]any{f.Pool("a", zone+" In zone-a"), f.Pod("p").Mounts("data"), f.Claim("data", "gp3").BoundIn("zone-b")}, plan.VolumeZoneConflict,
 			[]string{"allow " + zone + "=zone-b in NodePool a => c.2", "restore the volume of claim data in zone-a, from a snapshot => c.2"},

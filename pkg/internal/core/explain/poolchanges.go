@@ -232,3 +232,15 @@ func (t *trial) lowerMinValues(f *solver.Funnel) (changes []change) {
 	}
 	return changes
 }
+
+// dropMinValues is for a pool that launches nothing, as it may if its own requirements leave too little variety.
+func dropMinValues(pool *snapshot.Pool) []change {
+	if pool.Static || !slices.ContainsFunc(pool.Object.Spec.Template.Spec.Requirements, func(r v1.Requirement) bool { return r.MinValues != nil }) {
+		return nil
+	}
+	return []change{editPool(pool.Name, "remove minValues from NodePool "+pool.Name, func(p *v1.NodePool) {
+		for i := range p.Spec.Template.Spec.Requirements {
+			p.Spec.Template.Spec.Requirements[i].MinValues = nil
+		}
+	})}
+}

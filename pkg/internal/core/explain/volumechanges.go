@@ -50,6 +50,8 @@ func (t *trial) volumeChanges() []change {
 		return []change{t.renewClaim(claim, "to keep its data, set its volume's reclaim policy to Retain; then delete the pods that use claim "+name+", and create it again")}
 	case reason == plan.ClaimNotBound, reason == plan.VolumeNotFound:
 		return t.findVolume(claim)
+	case reason == plan.ClaimInUse && !slices.ContainsFunc(t.pod.Object.Spec.Volumes, mounts(name)):
+		return []change{t.renameEphemeral(name)}
 	case reason == plan.ClaimInUse:
 		return t.unshare(claim)
 	case reason == plan.VolumeNodeFull, reason == plan.VolumeNodeGone:
@@ -151,6 +153,17 @@ func removePods(text string, pods ...*corev1.Pod) change {
 			return slices.ContainsFunc(pods, named[*corev1.Pod](pod.Namespace, pod.Name))
 		})
 	}}
+}
+
+func (t *trial) renameEphemeral(claim string) change {
+	name := strings.TrimPrefix(claim, t.pod.Object.Name+"-")
+	return t.editPod("give the pod's ephemeral volume "+name+" another name", func(spec *corev1.PodSpec) {
+		for i := range spec.Volumes {
+			if spec.Volumes[i].Name == name {
+				spec.Volumes[i].Name += "-renamed"
+			}
+		}
+	})
 }
 
 func (t *trial) unshare(claim *pvc) []change {
