@@ -1,4 +1,4 @@
-.PHONY: test-moto catalog-agreement
+.PHONY: test-moto catalog-agreement test-aws-calls
 
 test-moto: ## Run the provider's contract suite against moto on loopback (needs micromamba)
 	test -d $(MOTO_PREFIX) || micromamba create -y -q -p $(abspath $(MOTO_PREFIX)) -c conda-forge moto=$(MOTO_VERSION) flask flask-cors
@@ -7,3 +7,6 @@ test-moto: ## Run the provider's contract suite against moto on loopback (needs 
 
 catalog-agreement: ## Compare the embedded sizes and attach limits with those of CATALOG=FILE
 	$(GO) run ./cmd/berth catalog --embedded | $(GO) run ./tools/agreement /dev/stdin $(CATALOG)
+
+test-aws-calls: ## Count the AWS calls of 500 launches, and of an idle cluster over six minutes
+	$(GO) test -count 1 -v -timeout 20m ./test -run 'ManyClaimsAreLaunched|IdleClusterMakesFewAWSCalls' -claims 500 -idle 6m

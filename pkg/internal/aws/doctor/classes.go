@@ -3,15 +3,19 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/cloud"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/awsapi"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/instancetype"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
@@ -115,9 +119,16 @@ func (e *exam) checkProfile(ctx context.Context, subject string, class *awsv1.EC
 	return true
 }
 
+// checkLaunch waits a while for EC2 to learn of the dry run's new launch template.
 func (e *exam) checkLaunch(ctx context.Context, subject string, class *awsv1.EC2NodeClass) {
-	err := e.provider.Validate(ctx, class)
-	if e.judge(err, Failure, subject, "correct the class, or the role's policy, as the message says") && !e.provider.Options().DisableDryRun {
+	var err error
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, 30*time.Second, true, func(context.Context) (bool, error) {
+		err = e.provider.Validate(ctx, class)
+		return !errors.Is(err, cloud.ErrRetry), nil
+	})
+	if errors.Is(err, cloud.ErrRetry) {
+		e.judge(err, Warning, subject, "run this again in two minutes")
+	} else if e.judge(err, Failure, subject, "correct the class, or the role's policy, as the message says") && !e.provider.Options().DisableDryRun {
 		e.pass(subject, "dry runs of CreateFleet and RunInstances pass")
 	}
 }

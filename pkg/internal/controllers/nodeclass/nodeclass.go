@@ -36,7 +36,7 @@ import (
 const ConditionFieldsHonored = "FieldsHonored"
 
 // unsettledRetry is how soon a class is looked at again while one of its conditions is Unknown.
-const unsettledRetry = 3 * time.Second
+const unsettledRetry = time.Second
 
 // Reconciler reconciles EC2NodeClasses.
 type Reconciler struct {
