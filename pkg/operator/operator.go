@@ -61,6 +61,9 @@ func (o *Operator) Run(ctx context.Context, config *rest.Config) error {
 	for _, note := range o.options.Unserved() {
 		logger.Error(errors.New(note), "a setting has no effect")
 	}
+	if !o.options.Gates.StaticCapacity { // Karpenter's default, so no error
+		logger.Info("a setting has no effect", "cause", "feature gate StaticCapacity=false: pools with replicas are always served")
+	}
 	metrics.BuildInfo.WithLabelValues(version.Version(), runtime.Version(), runtime.GOARCH, version.Commit()).Set(1)
 	metrics.Panics.WithLabelValues() // served as 0 from the start: alerts need that to see the first, and to tell berth from Karpenter
 	if limit := o.options.MemoryLimit; limit > 0 {

@@ -13,6 +13,8 @@ type Gates struct {
 	SpotToSpotConsolidation bool
 	NodeRepair              bool
 	NodeOverlay             bool
+	// StaticCapacity is only reported: a pool with replicas is always kept at them.
+	StaticCapacity bool
 
 	text string
 	// unknown are the gates that were turned on and that berth does not have.
@@ -20,7 +22,7 @@ type Gates struct {
 }
 
 func (g *Gates) addFlags(fs *pflag.FlagSet) {
-	*g = Gates{ReservedCapacity: true, text: "ReservedCapacity=true"}
+	*g = Gates{ReservedCapacity: true, StaticCapacity: true, text: "ReservedCapacity=true"}
 	fs.Var((*gatesFlag)(g), "feature-gates",
 		"features to turn on or off, as NAME=BOOL,...: ReservedCapacity, SpotToSpotConsolidation, NodeRepair, NodeOverlay")
 }
@@ -44,7 +46,7 @@ func (g *gatesFlag) Set(text string) error {
 		"SpotToSpotConsolidation": &g.SpotToSpotConsolidation,
 		"NodeRepair":              &g.NodeRepair,
 		"NodeOverlay":             &g.NodeOverlay,
-		"StaticCapacity":          new(bool), // a pool with replicas is always kept at them
+		"StaticCapacity":          &g.StaticCapacity,
 	}
 	for name, value := range pairs(text) {
 		on, err := strconv.ParseBool(value)

@@ -50,6 +50,9 @@ func extend(intent *marks.Intent, gain solver.Gain, brakes map[string]string) bo
 			continue
 		}
 		counts[pod.Key()]++
+		if len(intent.Pods) > 0 && len(pod.Volumes.Uses) > 0 && !slices.Contains(intent.Named, pod.NameHash()) {
+			intent.Named, changed = append(intent.Named, pod.NameHash()), true
+		}
 		if added := lo.Without(pod.Drivers, intent.Drivers...); len(added) > 0 && !gain.Node.Initialized {
 			intent.Drivers, changed = slices.Sorted(slices.Values(append(added, intent.Drivers...))), true
 		}
