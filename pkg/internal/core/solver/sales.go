@@ -1,0 +1,151 @@
+package solver
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+)
+
+// nodeSurcharge makes the packer prefer fewer nodes at one price, and gives a free reservation a price above zero.
+const nodeSurcharge = 1e-6
+
+// sale is the offering behind a bin. lane holds the offerings that admit the same pods.
+type sale struct {
+	menu  *snapshot.Menu
+	offer int
+	lane  bitset.Set
+	bin   packer.Bin
+}
+
+// roomsOf returns what a size has for this market. Where slots are shared there is one answer for each number of
+// network interfaces, since more pods leave fewer attachments.
+func (m *market) roomsOf(rooms []packer.Vec, size *snapshot.Size) []packer.Vec {
+	room := m.project(size.Room)
+	for i := range m.dims {
+		room[i] = min(room[i], m.demand[i])
+	}
+	slots, addresses := slices.Index(m.dims, size.SlotsDim), slices.Index(m.dims, resources.Addresses)
+	if addresses >= 0 {
+		room[addresses] = min(room[addresses], float64(size.Room[resources.Pods]))
+	}
+	if size.Slots == nil || slots < 0 || addresses < 0 {
+		return append(rooms, room)
+	}
+	taken, most := size.Base.At(resources.Addresses), room[addresses]
+	for pods := int64(0); ; {
+		pods += int64(max(1, size.Slots.PodsPerInterface))
+		variant := room
+		variant[addresses] = min(most, float64(pods-taken))
+		variant[slots] = max(0, min(room[slots], float64(int64(size.Slots.Limit(int(pods)))-size.Base.At(size.SlotsDim))))
+		if variant[addresses] >= 0 {
+			rooms = append(rooms, variant)
+		}
+		if variant[addresses] >= most {
+			return rooms
+		}
+	}
+}
+
+// salesOf lists the offerings of a lane that no other beats in price, room and charges.
+func (r *run) salesOf(m *market, l lane, laneID int) []sale {
+	var sales []sale
+	var rooms []packer.Vec
+	var last *snapshot.Size
+	for offer := range l.offers.All() {
+		size := l.menu.Size(offer)
+		if size == last && l.menu.Offers[offer].Remaining == nil {
+			continue
+		}
+		last = size
+		charges := r.ledger.chargesFor(l.menu, offer)
+		if r.ledger.short(charges, nil) >= 0 {
+			r.limited = r.limited || l.menu.Offers[offer].Remaining == nil
+			continue
+		}
+		rooms = m.roomsOf(rooms[:0], size)
+		for _, room := range rooms {
+			next := sale{menu: l.menu, offer: offer, lane: l.offers}
+			next.bin = packer.Bin{Price: l.menu.Offers[offer].Price + nodeSurcharge, Room: room, Lane: laneID, Charges: charges}
+			if !m.beaten(&next.bin, sales) && (!wantsVariety(l.menu, offer) || r.leaveVariety(m, &next) && !m.beaten(&next.bin, sales)) {
+				sales = append(sales, next)
+			}
+		}
+	}
+	return sales
+}
+
+// beaten reports whether one of the earlier sales, which are no dearer, is as good in every way.
+func (m *market) beaten(bin *packer.Bin, earlier []sale) bool {
+next:
+	for at := len(earlier) - 1; at >= 0; at-- {
+		other := &earlier[at].bin
+		for d := range m.dims {
+			if other.Room[d] < bin.Room[d] {
+				continue next
+			}
+		}
+		if len(other.Charges) > len(bin.Charges) {
+			continue
+		}
+		for i, charge := range other.Charges {
+			if charge.Account != bin.Charges[i].Account || charge.Amount > bin.Charges[i].Amount {
+				continue next
+			}
+		}
+		return true
+	}
+	return false
+}
+
+// leaveVariety shrinks a bin to what the other offerings that its launch must allow can hold too.
+func (r *run) leaveVariety(m *market, s *sale) bool {
+	type candidate struct {
+		offer int
+		cover float64
+		room  packer.Vec
+	}
+	var candidates []candidate
+	var rooms []packer.Vec
+	for offer := range s.lane.All() {
+		best := candidate{offer: offer}
+		rooms = m.roomsOf(rooms[:0], s.menu.Size(offer))
+		for _, room := range rooms {
+			cover := 1.0
+			for d := range m.dims {
+				if room[d] < s.bin.Room[d] {
+					cover = min(cover, room[d]/s.bin.Room[d])
+				}
+			}
+			if cover > best.cover {
+				best.cover, best.room = cover, room
+			}
+		}
+		if best.cover > 0 {
+			candidates = append(candidates, best)
+		}
+	}
+	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.cover, a.cover) })
+	core, relaxed := r.variety(s.menu, s.offer, func(yield func(int) bool) {
+		for _, c := range candidates {
+			if r.ledger.short(r.ledger.chargesFor(s.menu, s.offer, c.offer), nil) < 0 && !yield(c.offer) {
+				return
+			}
+		}
+	})
+	if relaxed && !r.snap.Settings.RelaxMinValues {
+		return false
+	}
+	for _, c := range candidates {
+		if slices.Contains(core[1:], c.offer) {
+			for d := range m.dims {
+				s.bin.Room[d] = min(s.bin.Room[d], c.room[d])
+			}
+		}
+	}
+	s.bin.Charges = r.ledger.chargesFor(s.menu, core...)
+	return true
+}
