@@ -28,7 +28,7 @@ type Daemon struct {
 // addDaemons sizes each daemon by its newest live pod, which shows what admission added to the template.
 func (s *Snapshot) addDaemons() {
 	newest := map[string]*corev1.Pod{}
-	for _, pod := range s.Input.Pods {
+	for _, pod := range s.Pods {
 		name := daemonSetOf(pod)
 		if name == "" || isFinished(pod) || pod.DeletionTimestamp != nil {
 			continue

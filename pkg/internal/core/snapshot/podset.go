@@ -29,8 +29,8 @@ type podSet struct {
 func (s *Snapshot) readPods() *podSet {
 	p := &podSet{Snapshot: s, specs: map[string]*spec{}}
 	// One block, since a large cluster has very many.
-	block := make([]Pod, 0, len(s.Input.Pods))
-	for _, object := range s.Input.Pods {
+	block := make([]Pod, 0, len(s.Pods))
+	for _, object := range s.Pods {
 		node, daemon := s.nodes[object.Spec.NodeName], isDaemon(object)
 		if isFinished(object) || node == nil && (object.Spec.NodeName != "" || daemon || object.DeletionTimestamp != nil) {
 			continue
