@@ -81,7 +81,9 @@ func TestAlertsAndDashboardWorkOnWhatBerthServes(t *testing.T) {
 	s.create(pool)
 	s.patch(pool, `{"spec": {"limits": {"cpu": "2"}}}`)
 	s.create(deployment("web", 2, "1", "1Gi"))
-	for _, name := range []string{"BerthPodsWaiting", "BerthNodesFailToJoin", "BerthPoolNearItsLimit"} {
+	s.Nodes.Fail("default/data", sandboxtest.VolumeFaults["ProvisionUnauthorized"])
+	s.create(efsClass(), claim("data", "efs"), pod("db", "1", "1Gi", "data"))
+	for _, name := range []string{"BerthPodsWaiting", "BerthVolumesFailing", "BerthNodesFailToJoin", "BerthPoolNearItsLimit"} {
 		await(alert(name))
 	}
 

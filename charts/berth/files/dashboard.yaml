@@ -133,3 +133,13 @@ panels:
       - refId: A
         expr: sum by (method, error) (increase(karpenter_cloudprovider_errors_total{job="$job"}[10m]))
         legendFormat: "{{method}} {{error}}"
+  - id: 13
+    title: Volumes failing
+    type: timeseries
+    datasource: *source
+    gridPos: {x: 0, "y": 32, w: 8, h: 8}
+    fieldConfig: {defaults: {unit: short, min: 0, custom: *stacked}}
+    targets:
+      - refId: A
+        expr: max by (reason) (berth_volumes_failing{job="$job"})
+        legendFormat: "{{reason}}"
