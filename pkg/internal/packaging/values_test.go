@@ -62,6 +62,7 @@ settings:
   minValuesPolicy: BestEffort
   vmMemoryOverheadPercent: 0
   reservedENIs: 1
+  recreateStuckFargatePods: true
   isolatedVPC: true
   eksControlPlane: true
   disableDryRun: true
@@ -80,7 +81,7 @@ func TestEverySettingReachesItsFlag(t *testing.T) {
 		"batch-idle-duration": "500ms", "batch-max-duration": "1m30s", "preference-policy": "WhenFree", "min-values-policy": "BestEffort",
 		"vm-memory-overhead-percent": "0", "reserved-enis": "1", "isolated-vpc": "true", "eks-control-plane": "true", "disable-dry-run": "true",
 		"ami-refresh-interval": "2m0s", "subnet-refresh-interval": "3m0s", "disable-cluster-state-observability": "true",
-		"ignore-dra-requests": "false", "leader-election-namespace": "kube-system",
+		"ignore-dra-requests": "false", "recreate-stuck-fargate-pods": "true", "leader-election-namespace": "kube-system",
 		"feature-gates": "NodeOverlay=false,NodeRepair=false,ReservedCapacity=false,SpotToSpotConsolidation=false,StaticCapacity=true",
 	})
 

@@ -65,12 +65,6 @@ func (s *Sim) addImage(image Image) Image {
 	return image
 }
 
-// RemoveImage deregisters an image.
-func (s *Sim) RemoveImage(id string) {
-	defer s.lock()()
-	s.images = slices.DeleteFunc(s.images, func(image Image) bool { return image.ID == id })
-}
-
 // Images returns all images, oldest first.
 func (s *Sim) Images() []Image {
 	defer s.lock()()

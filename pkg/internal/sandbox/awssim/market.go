@@ -186,17 +186,6 @@ func interfacesFor(pods int) (interfaces, addresses int) {
 
 func roundPrice(price float64) float64 { return math.Round(price*1e6) / 1e6 }
 
-// SetSpotPrice sets a type's spot price in a zone. A price of 0 withdraws the offering.
-func (s *Sim) SetSpotPrice(instanceType, zone string, price float64) error {
-	defer s.lock()()
-	p, ok := s.market.products[instanceType]
-	if !ok || !slices.Contains(p.Zones, zone) {
-		return fmt.Errorf("%s is not sold in %s", instanceType, zone)
-	}
-	p.spot[zone] = price
-	return nil
-}
-
 // ScatterSpotPrices gives each spot offering its own price, from 15% to 90% of the on-demand one.
 func (s *Sim) ScatterSpotPrices() {
 	defer s.lock()()

@@ -108,12 +108,6 @@ func (s *Sim) AddSecurityGroup(g SecurityGroup) SecurityGroup {
 	return g
 }
 
-// RemoveSecurityGroup deletes a security group.
-func (s *Sim) RemoveSecurityGroup(id string) {
-	defer s.lock()()
-	s.groups = slices.DeleteFunc(s.groups, func(g SecurityGroup) bool { return g.ID == id })
-}
-
 // SecurityGroups returns all security groups, the default one first.
 func (s *Sim) SecurityGroups() []SecurityGroup {
 	defer s.lock()()
