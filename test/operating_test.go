@@ -64,7 +64,7 @@ func TestLaunchDelay(t *testing.T) {
 	s := start(t, options{})
 	s.Nodes.Hold(sandboxtest.Register)
 	s.create(nodePool("general"))
-	changes, err := s.ControlPlane.Client.CoreV1().Pods(metav1.NamespaceDefault).Watch(t.Context(), metav1.ListOptions{})
+	changes, err := s.ControlPlane.Client.CoreV1().Pods(metav1.NamespaceDefault).Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
 	must(t, err)
 	defer changes.Stop()
 
@@ -74,7 +74,9 @@ func TestLaunchDelay(t *testing.T) {
 		lone.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
 		s.create(lone)
 		for change := range changes.ResultChan() {
-			if p := change.Object.(*corev1.Pod); p.Name == lone.Name && len(p.Status.Conditions) > 0 {
+			if p, ok := change.Object.(*corev1.Pod); !ok {
+				t.Fatalf("the watch failed: %v", change.Object)
+			} else if p.Name == lone.Name && len(p.Status.Conditions) > 0 {
 				break
 			}
 		}
