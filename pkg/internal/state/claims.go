@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -76,6 +78,21 @@ func (c *Cluster) DeleteClaim(ctx context.Context, claim *v1.NodeClaim, reason s
 		return fmt.Errorf("deleting NodeClaim %s: %w", claim.Name, err)
 	}
 	metrics.ClaimsDisrupted.WithLabelValues(reason, claim.Labels[v1.LabelNodePool], claim.Labels[v1.LabelCapacityType]).Inc()
+	return nil
+}
+
+// ForceDrain makes a claim's deadline now, for a node whose pods cannot shut down in good order. Delete the claim
+// first: a deadline that was left on a node that then recovers would cut short a later, ordinary drain.
+func (c *Cluster) ForceDrain(ctx context.Context, claim *v1.NodeClaim) error {
+	now := c.Clock.Now()
+	if deadline, err := time.Parse(time.RFC3339, claim.Annotations[v1.AnnotationTerminationTimestamp]); err == nil && !deadline.After(now) {
+		return nil
+	}
+	next := claim.DeepCopy()
+	metav1.SetMetaDataAnnotation(&next.ObjectMeta, v1.AnnotationTerminationTimestamp, now.UTC().Format(time.RFC3339))
+	if err := c.Patch(ctx, next, client.MergeFrom(claim)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("setting the drain deadline of NodeClaim %s: %w", claim.Name, err)
+	}
 	return nil
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -57,20 +56,14 @@ func (c *Controller) remove(ctx context.Context, due disruption.Due) error {
 	if claim == nil {
 		return nil
 	}
-	if due.Reason == disruption.Unhealthy {
-		var err error
-		claim, err = state.Edit(ctx, c.cluster, claim, func(claim *v1.NodeClaim) {
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1.AnnotationTerminationTimestamp, c.cluster.Clock.Now().UTC().Format(time.RFC3339))
-		})
-		if err != nil {
-			return err
-		}
-	}
 	if err := c.cluster.DeleteClaim(ctx, claim, lo.SnakeCase(string(due.Reason))); err != nil {
 		return err
 	}
 	c.say(due.Node, "DisruptionTerminating", fmt.Sprintf("Disrupting: %s: %s", due.Reason, due.Message))
 	log.FromContext(ctx).Info("deleting nodeclaim", "NodeClaim", logging.Ref(claim), "reason", lo.SnakeCase(string(due.Reason)), "cause", due.Message)
+	if due.Reason == disruption.Unhealthy {
+		return c.cluster.ForceDrain(ctx, claim)
+	}
 	return nil
 }
 

@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -76,23 +74,15 @@ func (c *Controller) end(ctx context.Context, claim *v1.NodeClaim, reason, why s
 	return nil
 }
 
-// force makes the drain's deadline now, for a node whose pods cannot shut down in good order.
-func (c *Controller) force(ctx context.Context, claim *v1.NodeClaim) error {
-	now := c.cluster.Clock.Now()
-	if deadline, err := time.Parse(time.RFC3339, claim.Annotations[v1.AnnotationTerminationTimestamp]); err == nil && !deadline.After(now) {
-		return nil
-	}
-	next := claim.DeepCopy()
-	metav1.SetMetaDataAnnotation(&next.ObjectMeta, v1.AnnotationTerminationTimestamp, now.UTC().Format(time.RFC3339))
-	if err := c.cluster.Patch(ctx, next, client.MergeFrom(claim)); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("setting the drain deadline of NodeClaim %s: %w", claim.Name, err)
-	}
-	return nil
-}
+// What a person can do about a node that is kept for its data.
+const (
+	moveOrRelease = "move the data, or annotate the node with " + marks.ReleaseLocalVolumes + "=true"
+	startOrDelete = "start the instance again, or delete its NodeClaim"
+)
 
 // keepsData reports whether a node must stay for its local volumes, and says so. It is asked where the disks may well
 // outlive the trouble, as they do a reboot.
-func (c *Controller) keepsData(ctx context.Context, claim *v1.NodeClaim, why string) (bool, error) {
+func (c *Controller) keepsData(ctx context.Context, claim *v1.NodeClaim, why, remedy string) (bool, error) {
 	if claim.DeletionTimestamp != nil {
 		return false, nil
 	}
@@ -106,6 +96,6 @@ func (c *Controller) keepsData(ctx context.Context, claim *v1.NodeClaim, why str
 		return false, nil
 	}
 	c.tell(ctx, claim, events.Event{Warning: true, Reason: "DisruptionBlocked", Repeat: 15 * time.Minute, Message: fmt.Sprintf(
-		"%s, but the node holds the local volume %s; move the data, or annotate the node with %s=true", why, node.LocalVolumes[0], marks.ReleaseLocalVolumes)})
+		"%s, but the node holds the local volume %s; %s", why, node.LocalVolumes[0], remedy)})
 	return true, nil
 }

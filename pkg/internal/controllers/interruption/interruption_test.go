@@ -1,6 +1,8 @@
 package interruption_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -9,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
@@ -156,10 +160,54 @@ func TestAStatusCheckMustFailForTwoMinutes(t *testing.T) {
 	}
 }
 
-func TestMaintenanceSparesLocalDataUntilItIsReleased(t *testing.T) {
+func TestFailedChecksEndNoNodeWhileManyFailOrDisruptionIsPaused(t *testing.T) {
 	w := newWorld(t)
-	claim, id := w.launch("db", v1.CapacityTypeOnDemand)
-	node := w.Up(claim)[0]
+	pool := controllertest.Pool("general")
+	pool.Annotations = map[string]string{marks.PauseDisruption: "true"}
+	w.Create(pool)
+	expectLeft := func(want int) {
+		t.Helper()
+		w.Must(w.CheckStatus(w.Ctx))
+		w.Clock.Step(3 * time.Minute)
+		if w.Must(w.CheckStatus(w.Ctx)); len(w.Claims()) != want {
+			t.Fatalf("%d claims are left, want %d", len(w.Claims()), want)
+		}
+	}
+	_, first := w.launch("first", v1.CapacityTypeOnDemand)
+	w.Must(w.Impair(first, awssim.SystemCheck))
+	expectLeft(1)
+	w.ExpectEvent("NodeRepairBlocked", "paused")
+
+	_, second := w.launch("second", v1.CapacityTypeOnDemand)
+	w.Must(w.Impair(second, awssim.InstanceCheck))
+	w.Patch(pool, `{"metadata":{"annotations":null}}`)
+	w.Clock.Step(time.Hour)
+	expectLeft(2)
+	w.ExpectEvent("NodeRepairBlocked", "2 of its pool's 2")
+
+	for i := range 4 {
+		w.launch(fmt.Sprint("well-", i), v1.CapacityTypeOnDemand)
+	}
+	expectLeft(4)
+}
+
+func TestADeletionThatFailsLeavesNoDeadlineBehind(t *testing.T) {
+	w := newWorld(t)
+	claim, id := w.launch("ill", v1.CapacityTypeOnDemand)
+	w.Must(w.Impair(id, awssim.SystemCheck))
+	w.Must(w.CheckStatus(w.Ctx))
+	w.Clock.Step(3 * time.Minute)
+	w.Cluster.Client = interceptor.NewClient(w.Kube, interceptor.Funcs{
+		Delete: func(context.Context, client.WithWatch, client.Object, ...client.DeleteOption) error {
+			return errors.New("no answer")
+		},
+	})
+	if err := w.CheckStatus(w.Ctx); err == nil || w.deleting(claim) || lo.HasKey(claim.Annotations, v1.AnnotationTerminationTimestamp) {
+		t.Errorf("got the error %v, and the annotations %v", err, lo.Keys(claim.Annotations))
+	}
+}
+
+func (w world) bindLocalVolume(node *corev1.Node) {
 	w.Patch(node, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, corev1.LabelHostname, node.Name))
 	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: corev1.PersistentVolumeSpec{
 		Capacity: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
@@ -172,6 +220,24 @@ func TestMaintenanceSparesLocalDataUntilItIsReleased(t *testing.T) {
 	w.Create(volume)
 	volume.Status.Phase = corev1.VolumeBound
 	w.Must(w.Kube.Status().Update(w.Ctx, volume))
+}
+
+func TestAStoppedInstanceKeepsItsLocalData(t *testing.T) {
+	w := newWorld(t)
+	claim, id := w.launch("db", v1.CapacityTypeOnDemand)
+	w.bindLocalVolume(w.Up(claim)[0])
+	w.Must(w.Stop(id))
+	if w.drain(); w.deleting(claim) {
+		t.Fatal("a node with local data was removed")
+	}
+	w.ExpectEvent("DisruptionBlocked", "disk", "start the instance again")
+}
+
+func TestMaintenanceSparesLocalDataUntilItIsReleased(t *testing.T) {
+	w := newWorld(t)
+	claim, id := w.launch("db", v1.CapacityTypeOnDemand)
+	node := w.Up(claim)[0]
+	w.bindLocalVolume(node)
 
 	w.Must(w.ScheduleRetirement(id, w.Clock.Now().Add(time.Hour)))
 	w.drain()

@@ -104,7 +104,11 @@ func (c *Controller) act(ctx context.Context, kind queue.Kind, claim *v1.NodeCla
 	case queue.RebalanceRecommended:
 		return nil
 	case queue.ScheduledChange:
-		if keeps, err := c.keepsData(ctx, claim, event.Message); keeps {
+		if keeps, err := c.keepsData(ctx, claim, event.Message, moveOrRelease); keeps {
+			return err
+		}
+	case queue.InstanceStopped:
+		if keeps, err := c.keepsData(ctx, claim, event.Message, startOrDelete); keeps {
 			return err
 		}
 	}

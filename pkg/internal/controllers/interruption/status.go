@@ -8,12 +8,16 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/awsapi"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/instance"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/events"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
 const (
@@ -42,26 +46,71 @@ func (c *Controller) CheckStatus(ctx context.Context) error {
 		return fmt.Errorf("reading status checks: %w", err)
 	}
 	var errs []error
-	since := map[instance.Trouble]time.Time{}
+	since, pools := map[instance.Trouble]time.Time{}, healthByPool(claims, troubles)
 	for _, trouble := range troubles {
 		since[trouble] = cmp.Or(trouble.Since, lo.ValueOr(c.failingSince, trouble, now))
 		if claim := claims[trouble.InstanceID]; claim != nil && (trouble.Kind == instance.EventStatus || now.Sub(since[trouble]) >= failureTolerance) {
-			errs = append(errs, c.replace(ctx, claim, trouble))
+			errs = append(errs, c.replace(ctx, claim, trouble, pools[claim.Labels[v1.LabelNodePool]]))
 		}
 	}
 	c.failingSince = since
 	return errors.Join(errs...)
 }
 
-func (c *Controller) replace(ctx context.Context, claim *v1.NodeClaim, trouble instance.Trouble) error {
+// health counts a pool's instances, and those that fail a status check.
+type health struct{ instances, failing int }
+
+func healthByPool(claims map[string]*v1.NodeClaim, troubles []instance.Trouble) map[string]health {
+	failing := lo.FilterSliceToMap(troubles, func(t instance.Trouble) (string, bool, bool) {
+		return t.InstanceID, true, t.Kind != instance.EventStatus
+	})
+	pools := map[string]health{}
+	for id, claim := range claims {
+		pool := pools[claim.Labels[v1.LabelNodePool]]
+		if pool.instances++; failing[id] {
+			pool.failing++
+		}
+		pools[claim.Labels[v1.LabelNodePool]] = pool
+	}
+	return pools
+}
+
+func (c *Controller) replace(ctx context.Context, claim *v1.NodeClaim, trouble instance.Trouble, pool health) error {
 	c.tell(ctx, claim, events.Event{Warning: true, Reason: "InstanceUnhealthy", Message: trouble.Detail, Repeat: 15 * time.Minute})
-	if keeps, err := c.keepsData(ctx, claim, trouble.Detail); keeps {
+	if keeps, err := c.keepsData(ctx, claim, trouble.Detail, moveOrRelease); keeps {
 		return err
 	}
-	if trouble.Kind != instance.EventStatus {
-		if err := c.force(ctx, claim); err != nil {
-			return err
-		}
+	if trouble.Kind == instance.EventStatus {
+		return c.end(ctx, claim, trouble.Kind, trouble.Detail)
 	}
-	return c.end(ctx, claim, trouble.Kind, trouble.Detail)
+	if brake, err := c.brake(ctx, claim, pool); err != nil {
+		return err
+	} else if brake != "" {
+		c.tell(ctx, claim, events.Event{Warning: true, Reason: "NodeRepairBlocked", Message: trouble.Detail + ", but " + brake, Repeat: 15 * time.Minute})
+		return nil
+	}
+	if err := c.end(ctx, claim, trouble.Kind, trouble.Detail); err != nil {
+		return err
+	}
+	return c.cluster.ForceDrain(ctx, claim)
+}
+
+// brake says why a node must not be ended by force for now, or "". When many fail at once, the fault lies elsewhere.
+func (c *Controller) brake(ctx context.Context, claim *v1.NodeClaim, h health) (string, error) {
+	if claim.DeletionTimestamp != nil {
+		return "", nil
+	}
+	system, systemErr := state.Find[*corev1.Namespace](ctx, c.cluster, metav1.NamespaceSystem)
+	var pool *v1.NodePool
+	var poolErr error
+	if name := claim.Labels[v1.LabelNodePool]; name != "" {
+		pool, poolErr = state.Find[*v1.NodePool](ctx, c.cluster, name)
+	}
+	switch {
+	case lo.FromPtr(system).Annotations[marks.PauseDisruption] == "true" || lo.FromPtr(pool).Annotations[marks.PauseDisruption] == "true":
+		return "disruption is paused", nil
+	case h.failing > (h.instances+4)/5:
+		return fmt.Sprintf("%d of its pool's %d instances fail, which is more than a fifth", h.failing, h.instances), nil
+	}
+	return "", errors.Join(systemErr, poolErr)
 }
