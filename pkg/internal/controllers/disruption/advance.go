@@ -74,7 +74,7 @@ func (c *Controller) noteStalls(steps []disruption.Step, now time.Time) {
 			last = now
 		}
 		if now.Sub(last) > stallLimit && step.Undo == "" {
-			steps[i] = disruption.Step{Move: step.Move, Undo: fmt.Sprintf("none of its pods could be evicted for %s", stallLimit)}
+			steps[i] = disruption.Step{Move: step.Move, Unused: step.Unused, Undo: fmt.Sprintf("none of its pods could be evicted for %s", stallLimit)}
 		}
 		progress[step.Move.ID] = last
 	}
@@ -90,11 +90,9 @@ func (c *Controller) undo(ctx context.Context, snap *snapshot.Snapshot, step dis
 			return err
 		}
 	}
-	for _, name := range move.Replacements {
-		if n := snap.Node(name); n != nil && n.Claim != nil && disruption.Unused(n) {
-			if err := c.cluster.DeleteClaim(ctx, n.Claim, "move_undone"); err != nil {
-				return err
-			}
+	for _, n := range step.Unused {
+		if err := c.cluster.DeleteClaim(ctx, n.Claim, "move_undone"); err != nil {
+			return err
 		}
 	}
 	for _, n := range move.Sources {

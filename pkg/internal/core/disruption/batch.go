@@ -132,8 +132,3 @@ func closable(snap *snapshot.Snapshot, batch []Eviction) sets.Set[*snapshot.Node
 func bulk(pod *snapshot.Pod) float64 {
 	return float64(pod.Requests.At(resources.CPU))/1000 + float64(pod.Requests.At(resources.Memory))/(4<<30) + float64(pod.Attachments)
 }
-
-// Unused reports whether a replacement can be deleted without disturbing anything.
-func Unused(n *snapshot.Node) bool {
-	return len(n.BindingClaims)+len(n.LocalVolumes)+len(n.Attaching) == 0 && !slices.ContainsFunc(n.Pods, (*snapshot.Pod).Movable)
-}

@@ -29,6 +29,8 @@ type Step struct {
 	Evict []solver.Gain
 	// Delete are the sources whose remaining pods are left to termination.
 	Delete []*snapshot.Node
+	// Unused are the replacements that undoing the move deletes: nothing is on them, and no pod is planned for them.
+	Unused []*snapshot.Node
 }
 
 // review is one look at the moves under way.
@@ -57,7 +59,7 @@ func Review(snap *snapshot.Snapshot, memory Memory) []Step {
 }
 
 func (r *review) step(u *Underway) Step {
-	step := Step{Move: u}
+	step := Step{Move: u, Unused: r.unused(u)}
 	if step.Undo = r.objection(u); step.Undo != "" {
 		return step
 	}
@@ -83,6 +85,14 @@ func (r *review) step(u *Underway) Step {
 		step.Evict, step.Delete = r.evictions(u, result)
 	}
 	return step
+}
+
+func (r *review) unused(u *Underway) []*snapshot.Node {
+	return lo.FilterMap(u.Replacements, func(name string, _ int) (*snapshot.Node, bool) {
+		n := r.Node(name)
+		return n, n != nil && n.Claim != nil && !r.session.Gained(n) &&
+			len(n.BindingClaims)+len(n.LocalVolumes)+len(n.Attaching) == 0 && !slices.ContainsFunc(n.Pods, (*snapshot.Pod).Movable)
+	})
 }
 
 // objection says what has come up that would have kept the move from starting.

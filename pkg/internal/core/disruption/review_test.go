@@ -93,6 +93,31 @@ func TestReview(t *testing.T) {
 	}
 }
 
+func TestUndoingAMoveDeletesOnlyAReplacementThatNothingNeeds(t *testing.T) {
+	move := []any{pool(), node("a", "c.2", moving(Drifted, replacedByB)), pods(1, "a"), node("b", "c.2", closed)}
+	for name, tc := range map[string]struct {
+		cause  any
+		unused int
+	}{
+		"a pause":                {pausedEverywhere(), 1},
+		"a pod runs there":       {pods(1, "b"), 0},
+		"a pod is planned there": {fixture.Pod("new"), 0},
+	} {
+		if step := Review(build(move, tc.cause), Memory{})[0]; step.Undo == "" || len(step.Unused) != tc.unused {
+			t.Errorf("%s: %s It deletes %d, want an undo that deletes %d", name, describe(step), len(step.Unused), tc.unused)
+		}
+	}
+}
+
+func TestABudgetKeepsAPodThatToleratesEveryTaint(t *testing.T) {
+	tolerant := func(p *corev1.Pod) { p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}} }
+	cluster := []any{pool(), node("a", "c.2", drifted), pods(1, "a").With(tolerant)}
+	expectRounds(t, defaults, map[string]roundCase{
+		"closed": {[]any{cluster, pdb("on-a", 0)}, "a: PodDisruptionBudget"},
+		"open":   {[]any{cluster, pdb("on-a", 1)}, "Drifted a -> c.2"},
+	})
+}
+
 func TestAMoveUnderWayKeepsItsRoomAndItsReplacement(t *testing.T) {
 	expectRounds(t, defaults, map[string]roundCase{
 		"its room":        {[]any{pool(), node("a", "c.2", moving(Drifted)), pods(1, "a"), node("b", "c.2", protected), node("c", "c.2", drifted), pods(1, "c")}, "Drifted c -> c.2; b: DoNotDisrupt"},

@@ -136,7 +136,9 @@ func podBudgets(n *snapshot.Node, reason Reason, pdbs eviction.Budgets, patience
 		return Verdict{}
 	}
 	for _, pod := range n.Pods {
-		if refusal, passing := pdbs.Refusal(pod.Object); refusal != "" && (!passing || !patience) && eviction.Drainable(pod.Object) {
+		// A pod that tolerates the taint is never evicted, and ends with its node all the same.
+		disrupted := eviction.Drainable(pod.Object) || !pod.Daemon
+		if refusal, passing := pdbs.Refusal(pod.Object); refusal != "" && (!passing || !patience) && disrupted {
 			return because(KeptPodBudget, "pod %s cannot be evicted: %s", pod.Name, refusal)
 		}
 	}
