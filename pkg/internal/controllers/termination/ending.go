@@ -89,6 +89,8 @@ func (e *ending) instanceState(ctx context.Context, terminating bool) (cloud.Sta
 	switch {
 	case errors.Is(err, cloud.ErrNotFound) && e.mayBeUnlisted():
 		return cloud.Pending, nil
+	case errors.Is(err, cloud.ErrNotFound) && e.node != nil && eviction.NodeReady(e.node):
+		return "", fmt.Errorf("the cloud does not list %s although its node is Ready; check the account and the region", e.claim.Status.ProviderID)
 	case errors.Is(err, cloud.ErrNotFound):
 		return cloud.Terminated, nil
 	case err != nil:

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/awstest"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/termination"
@@ -200,6 +201,22 @@ func TestStuckVolumeIsReleasedOnlyOnceTheInstanceIsGone(t *testing.T) {
 	if s.step(0); s.Refresh(s.node) || s.Refresh(s.claim) {
 		t.Error("the node or the claim outlasts the attachment")
 	}
+}
+
+func TestSilenceOfTheCloudDoesNotReleaseAReadyNode(t *testing.T) {
+	s := newScene(t, "")
+	s.Remove(s.web)
+	s.Must(s.Kube.Delete(s.Ctx, s.claim))
+	right := s.Cluster.Provider
+	s.Cluster.Provider = awstest.New(t, awssim.Config{}).Provider // another account
+	s.step(10 * time.Minute)
+	s.step(5 * time.Second)
+	_, err := termination.New(s.Cluster, detachTimeout).ReconcileClaim(s.Ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(s.claim)})
+	if err == nil || !s.Refresh(s.claim) || !s.Refresh(s.node) {
+		t.Fatalf("got the error %v; want one, and the claim and the node kept", err)
+	}
+	s.Cluster.Provider = right
+	s.expectEnd()
 }
 
 func TestNodeWhoseClaimWasRemovedByForceStillEndsItsInstance(t *testing.T) {
