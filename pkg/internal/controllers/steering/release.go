@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
@@ -63,6 +64,7 @@ func release(ctx context.Context, direct client.Client, node *corev1.Node, endin
 			if node.Annotations[marks.Move] != "" && node.DeletionTimestamp == nil && !ending {
 				delete(node.Annotations, marks.Move)
 				removeTaint(node, v1.TaintDisrupted)
+				eviction.RejoinLoadBalancers(node)
 			}
 		})
 		changed, node = next != node, nil

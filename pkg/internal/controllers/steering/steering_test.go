@@ -378,6 +378,7 @@ func TestReleaseLiftsOnlyWhatIsBerths(t *testing.T) {
 		node("held", "other", false, taint(marks.HoldTaint)),
 		node("moving", marks.Move, false, taint(v1.TaintDisrupted)),
 	}
+	w.Patch(ours[3], `{"metadata":{"labels":{"`+corev1.LabelNodeExcludeBalancers+`":"karpenter"}}}`)
 	node("a-persons", "other", true, taint("dedicated"))
 	node("karpenters", "other", false, taint(v1.TaintDisrupted))
 
@@ -387,8 +388,8 @@ func TestReleaseLiftsOnlyWhatIsBerths(t *testing.T) {
 		t.Errorf("freed %v, want %v", freed, want)
 	}
 	for _, n := range ours {
-		if w.Refresh(n); n.Spec.Unschedulable || len(n.Spec.Taints) > 0 || n.Annotations[marks.Cordoned]+n.Annotations[marks.Move] != "" {
-			t.Errorf("node %s keeps %+v, %v", n.Name, n.Spec, n.Annotations)
+		if w.Refresh(n); n.Spec.Unschedulable || len(n.Spec.Taints)+len(n.Labels) > 0 || n.Annotations[marks.Cordoned]+n.Annotations[marks.Move] != "" {
+			t.Errorf("node %s keeps %+v, %v, %v", n.Name, n.Spec, n.Labels, n.Annotations)
 		}
 	}
 }
