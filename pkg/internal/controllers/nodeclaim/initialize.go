@@ -39,17 +39,25 @@ func (l *Lifecycle) initialize(ctx context.Context, claim *v1.NodeClaim, node *c
 	if missing == nil {
 		return 0, l.initialized(ctx, claim, node)
 	}
-	claim, err = setStatus(ctx, l.Cluster, claim, func(claim *v1.NodeClaim, now time.Time) {
-		conditions.SetUnknown(claim, now, v1.ConditionInitialized, missing.Reason, missing.Message)
-	})
-	// A node that berth did not plan may have run pods for months in this state.
-	if err != nil || !planned {
-		return 0, err
-	}
 	if left := l.InitializationTimeout - since(l.Cluster, claim, v1.ConditionRegistered); left > 0 {
-		return left, nil
+		_, err := setStatus(ctx, l.Cluster, claim, func(claim *v1.NodeClaim, now time.Time) {
+			conditions.SetUnknown(claim, now, v1.ConditionInitialized, missing.Reason, missing.Message)
+		})
+		return left, err
+	}
+	// A node that berth did not plan may have run pods for months in this state.
+	if !planned {
+		return 0, l.stopCounting(ctx, claim, *missing)
 	}
 	return time.Minute, l.neverInitialized(ctx, claim, intent, *missing)
+}
+
+// stopCounting keeps plans from putting pods on a node that has timed out and must stay.
+func (l *Lifecycle) stopCounting(ctx context.Context, claim *v1.NodeClaim, missing lack) error {
+	_, err := setStatus(ctx, l.Cluster, claim, func(claim *v1.NodeClaim, now time.Time) {
+		conditions.SetFalse(claim, now, v1.ConditionInitialized, missing.Reason, missing.Message)
+	})
+	return err
 }
 
 func lackOf(claim *v1.NodeClaim, node *corev1.Node, drivers []string) *lack {
@@ -131,7 +139,7 @@ func (l *Lifecycle) neverInitialized(ctx context.Context, claim *v1.NodeClaim, i
 		Message: fmt.Sprintf("%s after node %s joined, %s", l.InitializationTimeout, claim.Status.NodeName, missing.Message)}
 	if node := snap.Node(claim.Name); node != nil && len(node.LocalVolumes) > 0 {
 		l.Cluster.Events.Warning(claim, failure.Reason, failure.Message+" It is kept for its local volumes.")
-		return nil
+		return l.stopCounting(ctx, claim, missing)
 	}
 	if missing.needs == nil {
 		return failPool(ctx, l.Cluster, claim, reason, failure)

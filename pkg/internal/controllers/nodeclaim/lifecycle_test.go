@@ -139,6 +139,23 @@ func TestNodeThatBerthDidNotPlanIsNotTimedOut(t *testing.T) {
 	}
 }
 
+func TestNodeThatIsKeptPastItsTimeoutStopsCountingAsRoom(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	likeClaims(w, 1, v1.CapacityTypeOnDemand)
+	w.Launch()
+	w.Join(w.Claims()[0], func(node *corev1.Node) { node.Status.Conditions = nil })
+	w.Follow()
+	w.Pending(Pods("web", 1, "1"))
+	w.Provision()
+	w.ExpectLaunches(1)
+
+	w.Clock.Step(16 * time.Minute)
+	if w.Follow(); len(w.Provision()) != 2 {
+		t.Error("want the stuck node kept, and another for the pod")
+	}
+}
+
 func TestClaimWhoseNodeWasForcedAwayIsDeleted(t *testing.T) {
 	w := New(t)
 	likeClaims(w, 1, v1.CapacityTypeOnDemand)

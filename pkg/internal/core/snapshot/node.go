@@ -256,7 +256,12 @@ func (s *Snapshot) readState(n *Node) {
 	_, moving := n.Object.Annotations[marks.Move]
 	n.Leaving = n.Leaving || n.Object.DeletionTimestamp != nil || n.hasTaint(v1.TaintDisrupted) && (!moving || n.Pool != nil && n.Pool.Static)
 	n.Open = !n.Leaving && !n.hasTaint(v1.TaintDisrupted) && !s.isOrphan(n) && n.Labels["eks.amazonaws.com/compute-type"] != "fargate" &&
-		(!n.Initialized || !isNotReady(n.Object))
+		(!n.Initialized || !isNotReady(n.Object)) && !n.timedOut()
+}
+
+// timedOut is true of a node that is no longer expected to finish starting.
+func (n *Node) timedOut() bool {
+	return !n.Initialized && n.Claim != nil && meta.IsStatusConditionFalse(n.Claim.Status.Conditions, v1.ConditionInitialized)
 }
 
 // isOrphan is true of a Node that has arrived before its claim learnt its instance: that claim stands for it.
