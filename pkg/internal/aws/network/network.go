@@ -23,8 +23,8 @@ type Subnet struct {
 	awsv1.Subnet
 	VPC  string
 	Free int
-	// IPv6 is true if it has an IPv6 range, and IPv6Only if it has no other.
-	IPv6, IPv6Only bool
+	// IPv6Only subnets have no IPv4 addresses to run out of.
+	IPv6Only bool
 }
 
 // Full reports whether not even an instance's own address is left.
@@ -90,7 +90,7 @@ func (f *Finder) describeSubnets(ctx context.Context, filters []types.Filter) ([
 				ID: aws.ToString(s.SubnetId), Zone: aws.ToString(s.AvailabilityZone), ZoneID: aws.ToString(s.AvailabilityZoneId),
 			},
 			VPC: aws.ToString(s.VpcId), Free: int(aws.ToInt32(s.AvailableIpAddressCount)),
-			IPv6: len(s.Ipv6CidrBlockAssociationSet) > 0, IPv6Only: aws.ToBool(s.Ipv6Native),
+			IPv6Only: aws.ToBool(s.Ipv6Native),
 		}
 		f.latest[subnet.ID] = subnet
 		delete(f.taken, subnet.ID)

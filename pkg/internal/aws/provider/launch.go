@@ -3,6 +3,7 @@ package provider
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -95,7 +96,7 @@ func (l *launch) settle(ctx context.Context) (fleet.Result, error) {
 		return fleet.Result{}, awsapi.Wrap(err)
 	case (!unsent || result.Attempts > 1) && l.mayHaveLaunched(err):
 		// Not wrapped: to the caller this is an unknown result, not a fault of configuration.
-		return fleet.Result{}, fmt.Errorf("EC2 refused a repeat of the request, which may have launched earlier: %s", awsapi.Wrap(err).Error())
+		return fleet.Result{}, errors.New("EC2 refused a repeat of the request, which may have launched earlier: " + awsapi.Wrap(err).Error())
 	}
 	code, message := awsapi.CodeAndMessage(err)
 	result.Failures = []fleet.Failure{{Code: code, Message: message}}

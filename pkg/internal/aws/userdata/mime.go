@@ -74,7 +74,7 @@ func splitMIME(text string) ([]part, error) {
 	var parts []part
 	for reader := multipart.NewReader(message.Body, parameters["boundary"]); ; {
 		next, err := reader.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF means that the closing boundary is missing
+		if errors.Is(err, io.EOF) && errors.Unwrap(err) == nil { // a wrapped EOF means that the closing boundary is missing
 			return parts, nil
 		}
 		if err != nil {

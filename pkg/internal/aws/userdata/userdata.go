@@ -100,7 +100,7 @@ func joinPairs(pairs map[string]string, separator string) string {
 }
 
 func (b bootstrap) gracePeriods() map[string]string {
-	return lo.MapValues(b.kubelet.EvictionSoftGracePeriod, func(d metav1.Duration, _ string) string { return d.Duration.String() })
+	return lo.MapValues(b.kubelet.EvictionSoftGracePeriod, func(d metav1.Duration, _ string) string { return d.String() })
 }
 
 // kubeletFlags is for the families that take the kubelet's settings on its command line.
