@@ -127,6 +127,21 @@ func TestWorkloadThatKeepsGrowingIsNotBraked(t *testing.T) {
 	}
 }
 
+func TestPodWhoseRoomKeepsGoingToOtherWaitingPodsIsNotBraked(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	w.Pending(Pods("web", 1, "1500m"))
+	for i := range 4 {
+		for _, claim := range w.Provision() {
+			if claim.Status.NodeName == "" {
+				rival := w.Pending(Pods(fmt.Sprint("rival-", i), 1, "1500m"))[0]
+				w.Bind(rival, w.Up(claim)[0])
+			}
+		}
+		w.ExpectLaunches(i + 1)
+	}
+}
+
 func TestPodThatTheSchedulerRefusesDespiteRoomGetsBothViewsAndNoNode(t *testing.T) {
 	w := New(t)
 	w.Create(Pool("general"))

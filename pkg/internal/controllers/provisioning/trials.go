@@ -80,7 +80,7 @@ func (t *trials) verdicts(snap *snapshot.Snapshot, result *solver.Result) (helpe
 					helped[key] = true
 				case pod == nil || planned[key] || node.Leaving || pod.Object.CreationTimestamp.After(node.Object.CreationTimestamp.Time):
 					return false
-				default:
+				case !servesOlderPods(node, gains[node]):
 					misses = append(misses, miss{node, pod})
 				}
 				return true
@@ -90,6 +90,14 @@ func (t *trials) verdicts(snap *snapshot.Snapshot, result *solver.Result) (helpe
 	}
 	t.open = open
 	return helped, misses
+}
+
+// servesOlderPods reports whether a node's room went to other pods that were waiting too, which wastes nothing.
+// Younger pods do not count: something may start one for each new node.
+func servesOlderPods(node *snapshot.Node, planned []*snapshot.Pod) bool {
+	return slices.ContainsFunc(slices.Concat(node.Pods, planned), func(pod *snapshot.Pod) bool {
+		return !pod.Daemon && !pod.Object.CreationTimestamp.After(node.Object.CreationTimestamp.Time)
+	})
 }
 
 // oldestByKey finds, among the unbound pods that new nodes are for, the one of each kind that has waited longest.
