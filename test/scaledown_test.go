@@ -46,7 +46,14 @@ func TestScaleDownOfAFile(t *testing.T) {
 	must(t, err)
 	s := start(t, options{Args: []string{"--disruption-interval=2s"}, ControlPlane: sandboxtest.ControlPlaneOptions{SchedulerQPS: 200}})
 	s.patience = 40 * time.Minute
-	s.applyObjects(s.decode(string(manifests)))
+	// The pools come last, so that the cluster starts from one plan however slowly its pods appear.
+	pools, rest := lo.FilterReject(s.decode(string(manifests)), func(o *unstructured.Unstructured, _ int) bool { return o.GetKind() == "NodePool" })
+	s.applyObjects(rest)
+	replicas := s.replicas()
+	s.eventually("the scheduler to refuse every pod", func() bool {
+		return lo.CountBy(s.workloadPods(), func(pod corev1.Pod) bool { return len(pod.Status.Conditions) > 0 }) == replicas
+	})
+	s.applyObjects(pools)
 	s.expectCheapScaleDown(func(nodes int) int { return (nodes + 9) / 10 })
 }
 
