@@ -34,7 +34,7 @@ type batch struct {
 	// running is how many pods each of their owners had on nodes before.
 	running map[types.UID]int
 
-	// closed are the nodes that take no pods until the volumes have detached. Their destination is one of them.
+	// closed are the nodes that take no pods for now. The destination, if it is one of them, opens first.
 	closed      []*corev1.Node
 	destination string
 	volumes     sets.Set[string]

@@ -17,8 +17,6 @@ const (
 	allScored = 100
 	// largestBatch is how many pods of one move are evicted between two checks.
 	largestBatch = 30
-	// mostClosed is how many nodes may be closed while a batch's volumes detach.
-	mostClosed = 20
 )
 
 // Eviction is a pod to evict, and the node that has room for its successor.
@@ -35,8 +33,7 @@ type Batch struct {
 	Evictions []Eviction
 	// Avoid are the nodes that the scheduler should pass over for now.
 	Avoid sets.Set[*snapshot.Node]
-	// Close are all the nodes that the successors fit on. While they are closed, no successor is bound to wait for a
-	// volume that is still attached to the old node.
+	// Close are the nodes that must take none of the successors for now.
 	Close sets.Set[*snapshot.Node]
 }
 
@@ -63,9 +60,7 @@ func NextBatch(snap *snapshot.Snapshot, steps []Step, outlook Outlook, steering 
 			batch.Avoid.Insert(n)
 		}
 	}
-	if oneDestination && ready[0].Volumes != nil {
-		batch.Close = closable(snap, batch.Evictions)
-	}
+	batch.Close = toClose(snap, batch.Evictions, oneDestination && ready[0].Volumes != nil)
 	return batch
 }
 
@@ -109,23 +104,6 @@ func exclusiveVolumes(snap *snapshot.Snapshot) map[string]string {
 		}
 	}
 	return volumes
-}
-
-// closable returns the nodes that have room for any of the pods, unless they are too many or not all berth's.
-func closable(snap *snapshot.Snapshot, batch []Eviction) sets.Set[*snapshot.Node] {
-	nodes := sets.New(batch[0].To)
-	for _, n := range snap.Nodes {
-		fits := func(e Eviction) bool {
-			return e.Pod.Shape != nil && n.Sizes[0].Holds(e.Pod.Shape.Requests) && n.Admits(e.Pod.Shape.Hard.Where)
-		}
-		if n.Open && serving(n) && slices.ContainsFunc(batch, fits) {
-			nodes.Insert(n)
-		}
-	}
-	if len(nodes) > mostClosed || slices.ContainsFunc(nodes.UnsortedList(), func(n *snapshot.Node) bool { return n.Claim == nil }) {
-		return nil
-	}
-	return nodes
 }
 
 // bulk ranks pods by how hard they are to fit, counting a core, 4 GiB and an attachment alike.

@@ -137,15 +137,28 @@ func TestNextBatch(t *testing.T) {
 		Spec:   storagev1.VolumeAttachmentSpec{NodeName: "a", Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: new("pv-data")}},
 		Status: storagev1.VolumeAttachmentStatus{Attached: true},
 	}}
+	// A c.2 attaches four volumes, whatever its CSINode says.
+	packed := func(promised int32) []any {
+		n := fixture.Node("packed", "c.2", "zone-a").Of("general").Driver("ebs.csi.aws.com", promised)
+		parts := []any{n, claimOf(n.Node)}
+		for _, name := range []string{"w", "x", "y", "z"} {
+			parts = append(parts, fixture.Claim(name, "gp3").BoundIn("zone-a"), fixture.Pod(name, "cpu=10m", "memory=1Mi").On("packed").Mounts(name))
+		}
+		return parts
+	}
+	foreign := fixture.Node("foreign", "c.2", "zone-a")
 	for name, tc := range map[string]struct {
 		cluster  []any
 		steering bool
 		want     string
 	}{
-		"one destination at a time":              {[]any{others, pods(2, "a")}, true, "1 to b, avoid [c full], close []"},
-		"without steering, all at once":          {[]any{others, pods(2, "a")}, false, "2 to b, avoid [], close []"},
-		"a volume closes the nodes with room":    {[]any{others, db}, true, "1 to b, avoid [c full], close [b c]"},
-		"unless one of them is not berth's own ": {[]any{others, db, fixture.Node("foreign", "c.2", "zone-a")}, true, "1 to b, avoid [c full], close []"},
+		"one destination at a time":               {[]any{others, pods(2, "a")}, true, "1 to b, avoid [c full], close []"},
+		"without steering, all at once":           {[]any{others, pods(2, "a")}, false, "2 to b, avoid [], close []"},
+		"a volume closes the nodes with room":     {[]any{others, db}, true, "1 to b, avoid [c full], close [b c]"},
+		"unless one of them is not berth's own ":  {[]any{others, db, foreign}, true, "1 to b, avoid [c full], close []"},
+		"a node without a free slot is left open": {[]any{others, db, packed(4)}, true, "1 to b, avoid [c full packed], close [b c]"},
+		"unless its CSINode promises one":         {[]any{others, db, packed(5)}, true, "1 to b, avoid [c full packed], close [b c packed]"},
+		"and then even if no other is closed":     {[]any{others, db, packed(5), foreign}, true, "1 to b, avoid [c full packed], close [packed]"},
 	} {
 		snap := build(tc.cluster...)
 		batch := NextBatch(snap, Review(snap, Memory{}), Outlook{}, tc.steering, nil)
