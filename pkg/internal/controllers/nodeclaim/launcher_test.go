@@ -17,7 +17,7 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/awstest"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
-	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest" //nolint:staticcheck // the tests read as scenarios
+	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/nodeclaim"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/awssim"

@@ -16,7 +16,7 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
-	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest" //nolint:staticcheck // the tests read as scenarios
+	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/controlplane"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"

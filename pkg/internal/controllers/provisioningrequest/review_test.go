@@ -12,7 +12,7 @@ import (
 
 	"github.com/berth-autoscaler/berth/pkg/apis/provisioningv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
-	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest" //nolint:staticcheck // the tests read as scenarios
+	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/awssim"

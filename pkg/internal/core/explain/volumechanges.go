@@ -141,7 +141,7 @@ func (t *trial) declareStorage(class string) []change {
 }
 
 func (t *trial) otherUsers(claim *pvc) []*corev1.Pod {
-	return lo.Filter(t.snap.Input.Pods, func(pod *corev1.Pod, _ int) bool {
+	return lo.Filter(t.snap.Pods, func(pod *corev1.Pod, _ int) bool {
 		return pod != t.pod.Object && pod.Namespace == claim.Namespace && slices.ContainsFunc(pod.Spec.Volumes, mounts(claim.Name)) &&
 			pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 	})

@@ -35,7 +35,7 @@ func (r *podRunner) mount(node *corev1.Node, pod *corev1.Pod, state *podState) (
 		}
 	}
 	for _, volume := range volumes {
-		if csi := volume.Spec.CSI; csi != nil && !(r.hasDrivers.Load() && slices.Contains(drivers, csi.Driver)) {
+		if csi := volume.Spec.CSI; csi != nil && (!r.hasDrivers.Load() || !slices.Contains(drivers, csi.Driver)) {
 			r.complain(pod, state, volume, "MountDevice", fmt.Sprintf(
 				"kubernetes.io/csi: attacher.MountDevice failed to create newCsiDriverClient: driver name %s not found in the list of registered CSI drivers", csi.Driver))
 			return false, nil
