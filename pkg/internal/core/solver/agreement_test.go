@@ -83,3 +83,17 @@ func TestPlanUnderWayIsResumedAsItWasMade(t *testing.T) {
 		})
 	}
 }
+
+func TestPodWithAPlaceIsNotLeftOver(t *testing.T) {
+	const zone, host = corev1.LabelTopologyZone, corev1.LabelHostname
+	reserved := func(name, in string) []any {
+		pv := fixture.Volume("pv-"+name, "static", zone+" In "+in)
+		pv.Spec.ClaimRef = &corev1.ObjectReference{Namespace: fixture.Namespace, Name: name}
+		return []any{pv, fixture.Claim(name, "static"), fixture.Pod(name).App("db").Apart("db", host).Mounts(name)}
+	}
+	result := solver.Solve(fixture.Snapshot(fixture.Pool("general"), fixture.Class("static").By("kubernetes.io/no-provisioner"),
+		reserved("db-0", "zone-z"), reserved("db-1", "zone-a")))
+	if len(result.Unplaced) != 1 || result.Unplaced[0].Pod.Name != "default/db-0" {
+		t.Errorf("only the twin whose volume is out of reach should wait, got %+v", result.Plan().Unplaced)
+	}
+}

@@ -139,7 +139,7 @@ func (r *run) appendOptions(options []option, h *host, sites []*snapshot.Site, u
 		}
 		p, ok := r.buy(o)
 		// Growing may not cost a spot node its variety, nor drag plain pods onto an exotic type.
-		if !ok || h.core != nil && (len(p.core) < min(len(h.core), spotVariety) || p.exotic() && !h.exotic()) {
+		if !ok || h.core != nil && !r.lastResort && (len(p.core) < min(len(h.core), spotVariety) || p.exotic() && !h.exotic()) {
 			continue
 		}
 		next := option{host: h, purchase: p, extra: p.price(), crowd: r.fleet[poolZone{h.menu.Pool, h.menu.Offers[p.offer].Zone}]}

@@ -26,6 +26,8 @@ type run struct {
 	pinAll bool
 	// careful replays the plan after each purchase, for the few pods that are left at the end.
 	careful bool
+	// lastResort is set for those pods: each with a choice of volumes is tried alone, and a node may lose variety.
+	lastResort bool
 	// limited is set once a pool's limit has turned a purchase down.
 	limited bool
 	// anchors holds, for an affinity that no pod has begun, the domains in which most of its pods can run.
@@ -116,7 +118,8 @@ func (r *run) place() {
 // placeLeftovers offers the pods without a place to the finished plan. Its smaller nodes may have left some of a limit,
 // and its last pods may be what others were waiting for; the next plan would find the same.
 func (r *run) placeLeftovers(units []*unit) {
-	for left := unplaced(units); len(left) > 0 && len(left) < len(units) && r.mayLaunch(); left = unplaced(units) {
+	r.lastResort = true
+	for left := unplaced(units); len(left) > 0 && r.mayLaunch(); left = unplaced(units) {
 		mark := r.mark()
 		r.settle(left, r.placeSafely)
 		if len(unplaced(left)) == len(left) {

@@ -55,6 +55,10 @@ func (r *run) queues(units []*unit) []*queue {
 	byShape := map[*snapshot.Shape]*queue{}
 	var q *queue
 	for _, u := range units {
+		if r.lastResort && len(u.pod.Volumes.Choices) > 0 {
+			queues = append(queues, &queue{shape: u.shape, units: []*unit{u}, rank: r.rankOf(u.shape)})
+			continue
+		}
 		if q == nil || q.shape != u.shape {
 			if q = byShape[u.shape]; q == nil {
 				q = &queue{shape: u.shape, rank: r.rankOf(u.shape)}
