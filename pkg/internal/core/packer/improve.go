@@ -11,8 +11,10 @@ const (
 	workPerNode   = 5_000
 	mostWork      = 3_000_000
 	workPerRepack = 25_000
-	// closeEnough is how near the lower bound a packing must come to be left alone.
+	// closeEnough is how near the lower bound a packing must come to be left alone. One that is only fairlyClose
+	// gets no further pass, and a quarter of the work.
 	closeEnough = 1.003
+	fairlyClose = 1.008
 
 	// branches is how many fillings a search tries for one node.
 	branches = 4
@@ -26,13 +28,16 @@ func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
 	if p.Quick {
 		budget = workPerRepack
 	}
-	budget += p.work
+	start := p.work
+	worthwhile := func(cost float64) bool {
+		return cost > bound*closeEnough && p.work-start < budget/4 || cost > bound*fairlyClose && p.work-start < budget
+	}
 	wasteOf := func(l *load) float64 { return p.wasteOf(l, prices) }
 	excess := p.excess(prices)
 	cost, sorted := p.cost(nodes), false
 	patience := min(served(nodes), 40) + 8*len(nodes)
 	var bins []int
-	for round, idle := 0, 0; len(nodes) > 0 && p.work < budget && cost > bound*closeEnough && idle < patience; round++ {
+	for round, idle := 0, 0; len(nodes) > 0 && worthwhile(cost) && idle < patience; round++ {
 		if !sorted {
 			slices.SortStableFunc(nodes, func(a, b *load) int { return cmp.Compare(wasteOf(b), wasteOf(a)) })
 			p.work, sorted = p.work+20*len(nodes), true

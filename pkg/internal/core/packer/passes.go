@@ -35,7 +35,7 @@ func (p *packer) bestPass() (best []*load, prices []price, bound float64) {
 		if served := served(nodes); served > bestServed || served == bestServed && p.cost(nodes) < p.cost(best) {
 			best, bestServed = nodes, served
 		}
-		if p.Quick || len(nodes) <= fewNodes || p.cost(best) <= bound*closeEnough || 2*p.work-start > passWork {
+		if p.Quick || len(nodes) <= fewNodes || p.cost(best) <= bound*fairlyClose || 2*p.work-start > passWork {
 			break
 		}
 		p.learn(nodes, prices, 1-bound/p.cost(nodes))
