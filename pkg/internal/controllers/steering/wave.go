@@ -19,7 +19,8 @@ import (
 const (
 	// longestHold is the cap on a hold, however busy its wave is.
 	longestHold = 10 * time.Minute
-	// daemonGrace is how long an initialised node waits for DaemonSet pods, one of which may never fit.
+	// daemonGrace is how long an initialised node waits for DaemonSet pods, one of which may never come. It starts again
+	// whenever one is bound in the wave, since a busy control plane takes longer.
 	daemonGrace = 30 * time.Second
 	// longestCordon is for a node that has its drivers and is still not initialised. What it lacks may come from a pod
 	// that the cordon keeps out.
@@ -50,6 +51,8 @@ type member struct {
 	// stray nodes are closed for a plan that is no more.
 	stray        bool
 	lacksDaemons bool
+	// lastDaemon is when a DaemonSet pod was last bound to any cordoned node of the wave.
+	lastDaemon time.Time
 }
 
 func (m *member) closed() bool { return m.node.Object != nil && marks.Closed(m.node.Object) }
@@ -71,7 +74,19 @@ func wavesOf(snap *snapshot.Snapshot, result *solver.Result) []*wave {
 		members = append(members, m)
 	}
 	groups := lo.PartitionBy(members, func(m *member) string { return m.intent.Wave })
-	return lo.Map(groups, func(group []*member, _ int) *wave { return &wave{snap.Now, group} })
+	return lo.Map(groups, func(group []*member, _ int) *wave {
+		// Only DaemonSet pods pass a cordon, so a binding to a cordoned node shows that they are still coming.
+		var latest time.Time
+		for _, m := range group {
+			if m.closed() && !m.held() {
+				latest = lo.Latest(latest, m.lastBinding())
+			}
+		}
+		for _, m := range group {
+			m.lastDaemon = latest
+		}
+		return &wave{snap.Now, group}
+	})
 }
 
 // planned counts the members that were launched for pods.
@@ -85,16 +100,21 @@ func (w *wave) stalled(timeout time.Duration) bool {
 	held := lo.Filter(w.members, func(m *member, _ int) bool { return m.held() })
 	var latest time.Time
 	for _, m := range held {
-		latest = lo.Latest(latest, closedSince(m.node.Object))
-		for _, pod := range m.node.Pods {
-			for _, c := range pod.Object.Status.Conditions {
-				if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue {
-					latest = lo.Latest(latest, c.LastTransitionTime.Time)
-				}
+		latest = lo.Latest(latest, closedSince(m.node.Object), m.lastBinding())
+	}
+	return len(held) > 0 && w.now.Sub(latest) >= timeout
+}
+
+// lastBinding is when a pod was last bound to the node.
+func (m *member) lastBinding() (latest time.Time) {
+	for _, pod := range m.node.Pods {
+		for _, c := range pod.Object.Status.Conditions {
+			if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue {
+				latest = lo.Latest(latest, c.LastTransitionTime.Time)
 			}
 		}
 	}
-	return len(held) > 0 && w.now.Sub(latest) >= timeout
+	return latest
 }
 
 // advance takes each closed member one step on. Crowded says that more than one new node has pods planned for it.
@@ -159,6 +179,9 @@ func (s *Steerer) advanceCordon(ctx context.Context, m *member, now time.Time, w
 // shut out those that tolerate nothing else.
 func (m *member) awaitsDaemons(now time.Time) bool {
 	claim := m.node.Claim
-	return m.lacksDaemons && (!conditions.IsTrue(claim, v1.ConditionInitialized) ||
-		now.Sub(conditions.Get(claim, v1.ConditionInitialized).LastTransitionTime.Time) < daemonGrace)
+	if !m.lacksDaemons || !conditions.IsTrue(claim, v1.ConditionInitialized) {
+		return m.lacksDaemons
+	}
+	initialized := conditions.Get(claim, v1.ConditionInitialized).LastTransitionTime.Time
+	return now.Sub(lo.Latest(initialized, m.lastDaemon)) < daemonGrace && now.Sub(initialized) < longestCordon
 }
