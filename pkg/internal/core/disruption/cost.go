@@ -18,9 +18,9 @@ const (
 	evictionPrice = 0.0001
 	// balance is the least share of a Balanced pool's price that a move must save, for each share of its pods moved.
 	balance = 0.5
-	// movedLately is how long a move makes another of the same pods dearer, by sorer times the least saving each time.
-	movedLately = time.Hour
-	sorer       = 4
+	// For so long after a node has taken moved pods, removing it must save a share of its price for each such move.
+	movedLately                = time.Hour
+	movedShare, mostMovedShare = 0.35, 0.6
 )
 
 // podCost weighs an eviction: 1 for an ordinary pod, and from 0 to 10 by its priority and deletion cost.
@@ -90,7 +90,7 @@ func (c *costs) hurdle(n *snapshot.Node) float64 {
 	}
 	l, share := c.load(n), c.minSaving
 	if times := TimesMoved(n, c.now); times > 0 {
-		share = max(share, min(sorer*float64(times)*share, 0.5))
+		share = max(share, min(movedShare*float64(times), mostMovedShare))
 	}
 	hurdle := share*n.Price + evictionPrice*(l.cost+float64(l.attachments))
 	if n.Pool.Object.Spec.Disruption.ConsolidationPolicy == v1.ConsolidationPolicyBalanced {

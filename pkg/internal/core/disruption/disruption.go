@@ -15,7 +15,7 @@ import (
 )
 
 // DefaultMinSaving is the MinSaving that holds unless it is set.
-const DefaultMinSaving = 0.05
+const DefaultMinSaving = 0.03
 
 // Options are the settings that change a round.
 type Options struct {

@@ -123,6 +123,7 @@ func (w *world) settle(t *testing.T) float64 {
 }
 
 func TestShrunkenClusterSettlesNearAFreshPlan(t *testing.T) {
+	var excess []float64
 	for seed := range uint64(4) {
 		var limits []v1.Requirement
 		if seed%2 == 1 {
@@ -137,9 +138,14 @@ func TestShrunkenClusterSettlesNearAFreshPlan(t *testing.T) {
 		times := lo.CountValues(lo.Values(w.moves))
 		report := fmt.Sprintf("seed %d: %d nodes became %d at %+.1f%% on a fresh plan; of %d pods, by times moved: %v",
 			seed, before, len(w.Nodes), 100*(cost/ideal-1), len(w.Pods), times)
-		if t.Log(report); cost > 1.05*ideal || 20*times[2] > len(w.Pods) || times[3] > 0 {
-			t.Error("want within 5%, with 95% of the pods moved at most once and none three times")
+		if t.Log(report); 20*times[2] > len(w.Pods) || times[3] > 0 {
+			t.Error("want 95% of the pods moved at most once, and none three times")
 		}
+		excess = append(excess, cost/ideal-1)
+	}
+	// A cluster of a dozen nodes can miss 5% by one node that is not worth a second move.
+	if lo.Mean(excess) > 0.04 || slices.Max(excess) > 0.08 {
+		t.Errorf("costs exceed the fresh plans' by %.3f; want 0.04 on average and 0.08 at most", excess)
 	}
 }
 

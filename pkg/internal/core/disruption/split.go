@@ -3,6 +3,7 @@ package disruption
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/samber/lo"
@@ -82,9 +83,10 @@ func (p *pass) tooDear(sources []*snapshot.Node, cost float64) Verdict {
 func (h *neighbourhood) split(going nodeSet) bool {
 	moves := len(h.round.Moves)
 	targets := h.staying(going)
+	places := h.places(going, targets)
 	var rest []*snapshot.Node
 	for _, n := range h.members(going) {
-		if !h.budgets.cover(Underutilized, n) || h.attempt([]*snapshot.Node{n}, targets, false).keeps() {
+		if !h.budgets.cover(Underutilized, n) || h.attempt(solver.Move{Remove: []*snapshot.Node{n}, Targets: targets, Prefer: places}).keeps() {
 			rest = append(rest, n)
 		}
 	}
@@ -93,6 +95,27 @@ func (h *neighbourhood) split(going nodeSet) bool {
 		h.replace(rest, targets)
 	}
 	return len(h.round.Moves) > moves
+}
+
+// places plans at once for as many of a set's nodes as the targets can take. One node at a time, the small pods of the
+// first would cut up the room that the large pods of the last need.
+func (h *neighbourhood) places(going nodeSet, targets []*snapshot.Node) map[*snapshot.Pod]*snapshot.Node {
+	nodes := h.members(going)
+	places := map[*snapshot.Pod]*snapshot.Node{}
+	sort.Search(len(nodes), func(i int) bool {
+		result := h.session.Try(solver.Move{Remove: nodes[:i+1], Targets: targets})
+		h.session.Undo()
+		if len(result.Unplaced) > 0 {
+			return true
+		}
+		for _, gain := range result.Existing {
+			for _, pod := range gain.Pods {
+				places[pod] = gain.Node
+			}
+		}
+		return false
+	})
+	return places
 }
 
 // replace buys new nodes for as many of the given ones at a time as the budgets allow, like ones together.
@@ -125,7 +148,7 @@ func (h *neighbourhood) replaceBatch(batch, targets []*snapshot.Node) {
 		h.session.Undo()
 	}
 	for _, group := range groups {
-		if verdict := h.attempt(group, targets, true); verdict.keeps() {
+		if verdict := h.attempt(solver.Move{Remove: group, Targets: targets, Launch: true}); verdict.keeps() {
 			for _, n := range group {
 				h.keep(n, verdict)
 			}
@@ -154,11 +177,10 @@ func independent(sources []*snapshot.Node, bought []*solver.NewNode) [][]*snapsh
 }
 
 // attempt makes a move if it saves enough at the worst price that its launches allow, and otherwise says why not.
-func (p *pass) attempt(sources, targets []*snapshot.Node, launch bool) Verdict {
-	worth := p.costs.worth(sources...)
-	result := p.session.Try(solver.Move{
-		Remove: sources, Targets: targets, Launch: launch, CapacityTypes: p.capacityTypes(sources), MaxPrice: worth,
-	})
+func (p *pass) attempt(move solver.Move) Verdict {
+	sources, worth := move.Remove, p.costs.worth(move.Remove...)
+	move.CapacityTypes, move.MaxPrice = p.capacityTypes(sources), worth
+	result := p.session.Try(move)
 	worst := lo.SumBy(result.New, func(n *solver.NewNode) float64 { return n.WorstPrice })
 	narrow := slices.ContainsFunc(result.New, func(n *solver.NewNode) bool {
 		return n.CapacityType == v1.CapacityTypeSpot && cheaperSpot(n, worth) < spotVariety
