@@ -36,7 +36,8 @@ func (r *run) widen(h *host, ceiling float64) choice {
 	}
 	suitable, pinned := r.allowed(h)
 	if menu.Pool.Static {
-		suitable = r.purchasable(menu)
+		// Nothing but the plan keeps a static pool even over its zones, or says which pods its nodes can take.
+		suitable, pinned = r.purchasable(menu).Filter(func(offer int) bool { return slices.Contains(h.core, offer) }), true
 		for _, u := range h.units {
 			suitable = menu.Match(menu.Match(suitable, u.shape.Where.Selectors...), u.shape.Where.Volumes...)
 		}

@@ -50,7 +50,9 @@ func TestClaimAllowsOnlyWhatKeepsThePlan(t *testing.T) {
 		"any zone, where nothing ties it": {given(pool("p"), pod("a")), []string{"c.2"}, fixture.Zones},
 		"the volume's zone":               {db(claim("data", "").BoundIn("zone-b")), []string{"c.2"}, []string{"zone-b"}},
 		"the zone that a spread counted":  {given(pool("p"), pod("a").Spread(zone)), []string{"c.2"}, []string{"zone-a"}},
-		"a type at nearly the price":      {given(nearlyAsCheap, pool("p"), pod("a", "memory=6Gi")), []string{"c.4", "m.2"}, fixture.Zones},
+		"the planned zone, in a static pool": {
+			given(pool("p").With(func(p *v1.NodePool) { p.Spec.Replicas = new(int64(1)) })), []string{"c.2"}, []string{"zone-a"}},
+		"a type at nearly the price": {given(nearlyAsCheap, pool("p"), pod("a", "memory=6Gi")), []string{"c.4", "m.2"}, fixture.Zones},
 		"unless its volumes would not attach": {
 			given(nearlyAsCheap, pool("p"), class("gp3"), small("s").Ephemeral(claim("d", "gp3")).Times(5)), []string{"m.2"}, fixture.Zones},
 		"or it would pass a limit":  {given(nearlyAsCheap, pool("p").Limits("cpu=3"), pod("a", "memory=6Gi")), []string{"m.2"}, fixture.Zones},
