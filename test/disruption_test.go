@@ -127,9 +127,12 @@ func TestExpiredNodeWithALocalVolumeStaysUntilItIsReleased(t *testing.T) {
 func TestReplacementSurvivesAKillAtEachStep(t *testing.T) {
 	s := start(t, options{Args: quickRounds})
 	pool := nodePool("general")
-	s.create(pool, ebsClass(), statefulSet("db", 2, "1", "1Gi", "gp3"))
+	s.create(pool, ebsClass(), statefulSet("db", 2, "600m", "1Gi", "gp3"))
 	s.awaitRunning("db", 2)
 	s.awaitOpen()
+	if s.launches() != 1 {
+		t.Fatalf("%d launches for two small pods, want 1", s.launches())
+	}
 	old := s.nodeClaims()[0]
 	has := func(condition string) bool {
 		return !s.refresh(&old) || meta.FindStatusCondition(old.Status.Conditions, condition) != nil
