@@ -69,8 +69,8 @@ func (b *Batcher) Notify(urgency Urgency) {
 	}
 }
 
-// remaining returns how long the window stays open, and ends a window whose time is up.
-func (b *Batcher) remaining() (left time.Duration, open bool) {
+// Remaining returns how long the window stays open, and ends a window whose time is up.
+func (b *Batcher) Remaining() (left time.Duration, open bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.opened.IsZero() {
@@ -86,7 +86,7 @@ func (b *Batcher) remaining() (left time.Duration, open bool) {
 func (b *Batcher) wait(ctx context.Context, timeout time.Duration) bool {
 	deadline := b.clock.Now().Add(timeout)
 	for ctx.Err() == nil {
-		left, open := b.remaining()
+		left, open := b.Remaining()
 		if !open {
 			left = deadline.Sub(b.clock.Now())
 		}
