@@ -36,7 +36,8 @@ func (p *process) wireAWS() error {
 	return errors.Join(
 		p.Controller("nodeclass", &awsv1.EC2NodeClass{}).WithEventFilter(predicate.GenerationChangedPredicate{}).Complete(classes),
 		p.Every("nodeclass.garbagecollection", nodeclass.CollectInterval, classes.Collect),
-		p.Every("nodeclass.inventory", nodeclass.InventoryInterval, classes.RefreshInventory),
+		// A standby reads types and prices too, or its first plan would wait for them.
+		p.always("nodeclass.inventory", nodeclass.InventoryInterval, classes.RefreshInventory),
 		p.Every("attachlimit", attachlimit.Interval, func(ctx context.Context) error { return attachlimit.Check(ctx, p.Cluster) }),
 		p.wireInterruptions(),
 		p.wireOverlays(),

@@ -36,6 +36,14 @@ import (
 // callTimeout keeps a call that the API server never answers from stopping a control loop.
 const callTimeout = time.Minute
 
+// A standby looks at the Lease every 1 to 2.2 retry periods, so it leads within 18.4 s of a leader's death; with the
+// library's defaults that could be 23.8 s. A leader that cannot renew stops 3 s before another may start.
+const (
+	leaseDuration      = 14 * time.Second
+	leaseRenewDeadline = 10 * time.Second
+	leaseRetryPeriod   = time.Second
+)
+
 // connect makes the manager and the view of the cluster. It starts nothing.
 func (p *process) connect(ctx context.Context, config *rest.Config) (err error) {
 	p.Config = rest.CopyConfig(config)
@@ -76,6 +84,9 @@ func (p *process) managerOptions() manager.Options {
 		LeaderElectionID:              p.Options.LeaderElectionName,
 		LeaderElectionNamespace:       p.leaseNamespace(),
 		LeaderElectionReleaseOnCancel: true,
+		LeaseDuration:                 new(leaseDuration),
+		RenewDeadline:                 new(leaseRenewDeadline),
+		RetryPeriod:                   new(leaseRetryPeriod),
 		Metrics:                       metricsserver.Options{BindAddress: p.address(p.Options.MetricsPort)},
 		HealthProbeBindAddress:        p.address(p.Options.HealthProbePort),
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
 // Library returns the logger for the Kubernetes libraries, whose narration is logged only at debug level.
@@ -32,7 +33,11 @@ func (f filter) Info(level int, message string, values ...any) {
 }
 
 func (f filter) Error(err error, message string, values ...any) {
-	if !errors.Is(err, context.Canceled) {
+	switch {
+	case errors.Is(err, context.Canceled):
+	case f.lower > 0 && (apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err)): // another replica took the Lease first
+		f.Info(0, message, append(values, "error", err)...)
+	default:
 		f.LogSink.Error(err, message, values...)
 	}
 }

@@ -99,7 +99,7 @@ func (c *Controller) start(ctx context.Context, snap *snapshot.Snapshot, move *d
 		return lo.Filter(n.Pods, func(pod *snapshot.Pod, _ int) bool { return pod.Movable() })
 	})
 	log.FromContext(ctx).Info("disrupting node(s)", "decision-id", id, "decision", labels[0], "reason", labels[1],
-		"nodes", nodeNames(move.Sources), "replacements", names, "saving-per-hour", move.Saving(),
+		"nodes", nodeNames(move.Sources), "replacements", names, "saving-per-hour", logging.Dollars(move.Saving()),
 		"pods", len(pods), "for", snapshot.Workloads(pods, 3))
 	return nil
 }
