@@ -180,8 +180,7 @@ func TestNodeOfTheWaveNeverArrives(t *testing.T) {
 	if len(lost) != 1 {
 		t.Fatalf("%d instances have ended, want only the one that never joined", len(lost))
 	}
-	// The pods left over need not be the lost node's own, since a spread can hold others back, so their price may differ.
-	if replacements >= 2*lost[0].Price {
-		t.Errorf("a node of $%.4f an hour was replaced twice over, for $%.4f", lost[0].Price, replacements)
+	if replacements > 1.05*lost[0].Price {
+		t.Errorf("a node of $%.4f an hour was replaced for $%.4f", lost[0].Price, replacements)
 	}
 }

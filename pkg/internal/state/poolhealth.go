@@ -40,6 +40,8 @@ type poolRecord struct {
 	last     Failure
 	backoff  time.Duration
 	until    time.Time
+	// cameUp is when a node last came up.
+	cameUp time.Time
 }
 
 type specVersion struct {
@@ -70,18 +72,19 @@ func (h *PoolHealth) Succeeded(pool *v1.NodePool, class *awsv1.EC2NodeClass) {
 	defer h.mu.Unlock()
 	r := h.record(pool, class)
 	r.add(true)
-	r.backoff = 0
+	r.backoff, r.cameUp = 0, h.clock.Now()
 }
 
 // Failed records a launch that gave no working node, and reports whether it began a backoff. The failures of one wave
-// come together, so those during a backoff do not lengthen it.
-func (h *PoolHealth) Failed(pool *v1.NodePool, class *awsv1.EC2NodeClass, failure Failure) bool {
+// come together, so those during a backoff do not lengthen it. A node that has come up since the launch began shows
+// that the pool works.
+func (h *PoolHealth) Failed(pool *v1.NodePool, class *awsv1.EC2NodeClass, began time.Time, failure Failure) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	r, now := h.record(pool, class), h.clock.Now()
 	r.add(false)
 	r.last = failure
-	if now.Before(r.until) {
+	if now.Before(r.until) || r.cameUp.After(began) {
 		return false
 	}
 	r.backoff = min(max(2*r.backoff, firstPoolBackoff), longestPoolBackoff)

@@ -72,7 +72,7 @@ func failPool(ctx context.Context, cluster *state.Cluster, claim *v1.NodeClaim, 
 	if err != nil {
 		return err
 	}
-	if pool != nil && class != nil && claim.DeletionTimestamp == nil && cluster.Pools.Failed(pool, class, failure) {
+	if pool != nil && class != nil && claim.DeletionTimestamp == nil && cluster.Pools.Failed(pool, class, claim.CreationTimestamp.Time, failure) {
 		cluster.Events.Publish(events.Event{Object: pool, Warning: true, Reason: failure.Reason, Message: failure.Message, Key: reason})
 		logger(ctx, claim).Error(errors.New(failure.Message), "backing off nodepool", "reason", reason)
 	}

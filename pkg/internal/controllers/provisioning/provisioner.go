@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioningrequest"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
@@ -59,6 +60,13 @@ func (p *Provisioner) Step(ctx context.Context) (time.Duration, error) {
 		claims[node] = state.NewClaim(node, decision)
 		return claims[node]
 	})
+	if result.HasRivals() {
+		for _, claim := range batch {
+			intent, _ := marks.IntentOf(claim.Annotations)
+			intent.Contested = true
+			claim.Annotations[marks.Plan] = intent.Encode()
+		}
+	}
 	err = errors.Join(
 		p.cluster.CreateAll(ctx, batch, "provisioned"),
 		p.recordNewcomers(ctx, snap, result),

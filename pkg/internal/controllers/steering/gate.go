@@ -15,11 +15,14 @@ import (
 )
 
 // StartsClosed reports whether a claim's node must be cordoned as it registers: to wait for CSI drivers, or because
-// pods are planned for it and for other new nodes, and the scheduler would mix them up.
+// pods are planned for it while others wait too, and the scheduler would mix them up.
 func StartsClosed(ctx context.Context, cluster *state.Cluster, claim *v1.NodeClaim, steering bool) (bool, error) {
 	intent, _ := marks.IntentOf(claim.Annotations)
 	if len(intent.Drivers) > 0 || !steering || len(intent.Pods) == 0 {
 		return len(intent.Drivers) > 0, nil
+	}
+	if intent.Contested {
+		return true, nil
 	}
 	claims, err := cluster.Claims(ctx)
 	if err != nil {

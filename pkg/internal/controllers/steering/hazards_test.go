@@ -14,6 +14,7 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 )
 
@@ -100,4 +101,43 @@ func TestClaimThatHasSelectedALostNodeGetsAnotherOnlyOnceItIsFree(t *testing.T) 
 	w.Patch(claim, `{"metadata":{"annotations":{"`+volumehelper.AnnSelectedNode+`":null}}}`)
 	w.Provision()
 	w.ExpectLaunches(1)
+}
+
+func TestLoneNodeIsHeldAgainstPodsThatASpreadKeepsWaiting(t *testing.T) {
+	w := New(t)
+	pool := Pool("general")
+	zones := []string{"us-east-1a", "us-east-1b"}
+	pool.Spec.Template.Spec.Requirements = append(pool.Spec.Template.Spec.Requirements, requirements.In(corev1.LabelTopologyZone, zones...))
+	w.Create(pool)
+	inZone := func(zone string) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{corev1.LabelTopologyZone: zone} }
+	}
+	// The first zone has room, and the second has none.
+	residents := w.Pending(Pods("small", 1, "100m", inZone(zones[0])), Pods("full", 1, "1800m", inZone(zones[1])))
+	finish(t, w, residents, w.Up(w.Provision()...)...)
+
+	spread := Pods("spread", 3, "400m", spreadOverZones(corev1.NodeInclusionPolicyIgnore, 1))
+	w.Create(spread[0])
+	awaitBound(w, spread, 1)
+	large := w.Pending(spread[1:], Pods("large", 1, "1400m", inZone(zones[1])))
+	claims := lo.Filter(w.Provision(), func(claim *v1.NodeClaim, _ int) bool { return claim.Status.NodeName == "" })
+	w.ExpectLaunches(3)
+	lone := w.Up(claims...)[0]
+	expectGate(t, w, "cordoned", lone)
+	w.Steer()
+	expectGate(t, w, "held", lone)
+	finish(t, w, large, lone)
+}
+
+func TestLostNodeOfAWaveIsReplacedAtOnce(t *testing.T) {
+	w := New(t)
+	pods, claims := tightWave(t, w)
+	w.Clock.Step(time.Minute)
+	first := w.Up(claims[0])[0]
+	w.Steer()
+	w.Clock.Step(w.Lifecycle.RegistrationTimeout)
+	w.Follow()
+	replacements := lo.Filter(w.Provision(), func(claim *v1.NodeClaim, _ int) bool { return claim.Status.NodeName == "" })
+	w.ExpectLaunches(3)
+	finish(t, w, pods, first, w.Up(replacements...)[0])
 }

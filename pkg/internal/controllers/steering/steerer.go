@@ -75,9 +75,10 @@ func (s *Steerer) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	waves := wavesOf(snap, solver.Solve(snap))
+	result := solver.Solve(snap)
+	waves := wavesOf(snap, result)
 	s.restsUntil = s.cluster.Clock.Now().Add(2 * s.cluster.Clock.Since(start))
-	crowded := lo.SumBy(waves, (*wave).planned) > 1
+	crowded := lo.SumBy(waves, (*wave).planned) > 1 || result.HasRivals()
 	err = errors.Join(cordonErr, parallel.Each(ctx, waves, func(w *wave) error { return s.advance(ctx, w, crowded) }))
 	if err != nil {
 		return reconcile.Result{}, err

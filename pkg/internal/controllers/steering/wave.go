@@ -117,7 +117,7 @@ func (m *member) lastBinding() (latest time.Time) {
 	return latest
 }
 
-// advance takes each closed member one step on. Crowded says that more than one new node has pods planned for it.
+// advance takes each closed member one step on. Crowded says that pods planned elsewhere could take a new node's room.
 func (s *Steerer) advance(ctx context.Context, w *wave, crowded bool) error {
 	awaited := s.settings.Enabled && slices.ContainsFunc(w.members, func(m *member) bool {
 		return len(m.intent.Pods) > 0 && slices.ContainsFunc(m.pods, s.steerable)
