@@ -126,6 +126,15 @@ func (s *sandbox) failIfCrashed() (crashed bool) {
 // kill -9, and its Stop a clean shutdown. All controllers of a test append to one log.
 func (s *sandbox) startBerth(env ...string) *sandboxtest.Controller {
 	s.t.Helper()
+	berth := s.spawnBerth(env...)
+	must(s.t, s.AwaitController(s.t.Context(), berth))
+	berth.ReportCrash(s.crashes)
+	return berth
+}
+
+// spawnBerth neither waits for the controller nor minds its exit.
+func (s *sandbox) spawnBerth(env ...string) *sandboxtest.Controller {
+	s.t.Helper()
 	if s.installed == nil {
 		s.installed = s.install(s.options.Values...)
 	}
@@ -139,8 +148,6 @@ func (s *sandbox) startBerth(env ...string) *sandboxtest.Controller {
 	})
 	must(s.t, err)
 	s.berth = berth
-	must(s.t, s.AwaitController(s.t.Context(), berth))
-	berth.ReportCrash(s.crashes)
 	return berth
 }
 

@@ -1,12 +1,8 @@
 package test
 
 import (
-	"bufio"
 	"context"
-	"net/http"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/samber/lo"
@@ -14,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +20,8 @@ import (
 
 // observer follows every change of pods and claims, to count what polling would miss.
 type observer struct {
+	kube client.Client
+
 	mu sync.Mutex
 	// moves is how often each pod's forerunners were evicted.
 	moves   map[types.UID]int
@@ -33,12 +32,17 @@ type observer struct {
 	claims map[string]*v1.NodeClaim
 	// overBudget names the claims that were chosen while their pool's budget was used up.
 	overBudget []string
+	// instances holds the provider IDs that each claim has had.
+	instances map[string]sets.Set[string]
 }
 
 // observe starts an observer. budget gives how many nodes may go at once from a pool of a size.
 func (s *sandbox) observe(budget func(nodes int) int) *observer {
 	s.t.Helper()
-	o := &observer{moves: map[types.UID]int{}, evicted: map[types.UID]bool{}, vacancies: map[types.UID][]int{}, claims: map[string]*v1.NodeClaim{}}
+	o := &observer{
+		kube: s.kube, moves: map[types.UID]int{}, evicted: map[types.UID]bool{}, vacancies: map[types.UID][]int{},
+		claims: map[string]*v1.NodeClaim{}, instances: map[string]sets.Set[string]{},
+	}
 	informers, err := cache.New(s.ControlPlane.Config, cache.Options{Scheme: s.kube.Scheme()})
 	must(s.t, err)
 	follow := func(kind client.Object, changed func(any), deleted func(any)) {
@@ -92,13 +96,26 @@ func (o *observer) sawClaim(claim *v1.NodeClaim, budget func(int) int) {
 	defer o.mu.Unlock()
 	news := chosen(claim) && !chosen(o.claims[claim.Name])
 	o.claims[claim.Name] = claim
-	pool := lo.Filter(lo.Values(o.claims), func(c *v1.NodeClaim, _ int) bool {
+	if id := claim.Status.ProviderID; id != "" {
+		o.instances[claim.Name] = o.instances[claim.Name].Union(sets.New(id))
+	}
+	if !news || claim.DeletionTimestamp != nil || !overBudget(claim, lo.Values(o.claims), budget) {
+		return
+	}
+	// After a broken watch the claims come in any order, so the API server is asked how things stood at that moment.
+	var then v1.NodeClaimList
+	exactly := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: claim.ResourceVersion, ResourceVersionMatch: metav1.ResourceVersionMatchExact}}
+	if err := o.kube.List(context.Background(), &then, exactly); err != nil || overBudget(claim, lo.ToSlicePtr(then.Items), budget) {
+		o.overBudget = append(o.overBudget, claim.Name)
+	}
+}
+
+func overBudget(claim *v1.NodeClaim, all []*v1.NodeClaim, budget func(int) int) bool {
+	pool := lo.Filter(all, func(c *v1.NodeClaim, _ int) bool {
 		return c.Labels[v1.LabelNodePool] == claim.Labels[v1.LabelNodePool] && meta.IsStatusConditionTrue(c.Status.Conditions, v1.ConditionInitialized) &&
 			!meta.IsStatusConditionTrue(c.Status.Conditions, v1.ConditionInstanceTerminating)
 	})
-	if news && claim.DeletionTimestamp == nil && lo.CountBy(pool, chosen) > budget(len(pool)) {
-		o.overBudget = append(o.overBudget, claim.Name)
-	}
+	return lo.CountBy(pool, chosen) > budget(len(pool))
 }
 
 func (o *observer) forgetClaim(object any) {
@@ -130,18 +147,23 @@ func (o *observer) expectBudgetsKept(s *sandbox) {
 	}
 }
 
-// metricSum adds up the series of one of the running berth's metrics.
-func (s *sandbox) metricSum(name string) (sum float64) {
+// expectOneInstanceToAClaim requires that every instance ever launched was the only one of exactly one claim.
+func (o *observer) expectOneInstanceToAClaim(s *sandbox) {
 	s.t.Helper()
-	response, err := http.Get(s.berth.MetricsURL)
-	must(s.t, err)
-	defer response.Body.Close()
-	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
-		if line := lines.Text(); strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ") {
-			value, err := strconv.ParseFloat(line[strings.LastIndexByte(line, ' ')+1:], 64)
-			must(s.t, err)
-			sum += value
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	owners := map[string]int{}
+	for name, ids := range o.instances {
+		if len(ids) > 1 {
+			s.t.Errorf("claim %s has had the instances %v", name, sets.List(ids))
+		}
+		for id := range ids {
+			owners[id]++
 		}
 	}
-	return sum
+	for _, instance := range s.AWS.Instances() {
+		if n := owners[instance.ProviderID()]; n != 1 {
+			s.t.Errorf("instance %s, launched at %s with token %s, has belonged to %d claims", instance.ID, instance.LaunchedAt, instance.ClientToken, n)
+		}
+	}
 }

@@ -49,7 +49,7 @@ func TestScaleDownOfAFile(t *testing.T) {
 	// The pools come last, so that the cluster starts from one plan however slowly its pods appear.
 	pools, rest := lo.FilterReject(s.decode(string(manifests)), func(o *unstructured.Unstructured, _ int) bool { return o.GetKind() == "NodePool" })
 	s.applyObjects(rest)
-	replicas := s.replicas()
+	replicas := s.replicaCount()
 	s.eventually("the scheduler to refuse every pod", func() bool {
 		return lo.CountBy(s.workloadPods(), func(pod corev1.Pod) bool { return len(pod.Status.Conditions) > 0 }) == replicas
 	})
@@ -60,7 +60,7 @@ func TestScaleDownOfAFile(t *testing.T) {
 // expectCheapScaleDown takes every workload down to 40%, and judges where the cluster comes to rest.
 func (s *sandbox) expectCheapScaleDown(budget func(nodes int) int) {
 	s.pause(true)
-	started := s.replicas()
+	started := s.replicaCount()
 	s.eventually("every pod to run", func() bool { return lo.CountBy(s.workloadPods(), running) == started })
 	s.awaitOpen()
 	before, launched := s.cost(), s.launches()
@@ -69,7 +69,7 @@ func (s *sandbox) expectCheapScaleDown(budget func(nodes int) int) {
 	for workload, replicas := range s.workloads() {
 		s.scale(workload, int(math.Round(0.4*float64(replicas))))
 	}
-	wanted := s.replicas()
+	wanted := s.replicaCount()
 	s.eventually("the surplus pods to stop", func() bool { return len(s.workloadPods()) == wanted })
 	s.pause(false)
 	began := time.Now()
@@ -133,7 +133,7 @@ func (s *sandbox) workloads() map[client.Object]int {
 	return replicas
 }
 
-func (s *sandbox) replicas() int { return lo.Sum(lo.Values(s.workloads())) }
+func (s *sandbox) replicaCount() int { return lo.Sum(lo.Values(s.workloads())) }
 
 func (s *sandbox) workloadPods() []corev1.Pod { return slices.DeleteFunc(s.pods(""), ownedByDaemonSet) }
 
