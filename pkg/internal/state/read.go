@@ -1,9 +1,12 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -118,8 +121,11 @@ func (c *Cluster) read(ctx context.Context, kind client.Object, value *string) (
 			objects = append(objects, object)
 		}
 	}
-	for key, write := range unseen {
-		if object := write.over(cache.get(key)); matches(object) {
+	byName := func(a, b client.ObjectKey) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(unseen), byName) { // in order, so that a run can be replayed
+		if object := unseen[key].over(cache.get(key)); matches(object) {
 			objects = append(objects, object)
 		}
 	}

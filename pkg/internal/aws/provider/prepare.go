@@ -54,12 +54,14 @@ func (p *Provider) Prepare(ctx context.Context, class *awsv1.EC2NodeClass, claim
 	for payload, names := range w.members {
 		slices.Sort(names)
 		for members := range slices.Chunk(names, maxMembers) {
-			token := rand.Text()
-			p.unsent.Put(token, struct{}{})
-			requests = append(requests, cloud.Request{Token: token, Members: members, Payload: payload})
+			requests = append(requests, cloud.Request{Members: members, Payload: payload})
 		}
 	}
 	slices.SortFunc(requests, func(a, b cloud.Request) int { return cmp.Compare(a.Members[0], b.Members[0]) })
+	for i := range requests {
+		requests[i].Token = rand.Text()
+		p.unsent.Put(requests[i].Token, struct{}{})
+	}
 	return requests, w.failed
 }
 
