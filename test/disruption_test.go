@@ -30,6 +30,16 @@ func (s *sandbox) awaitNothingLeft() {
 	})
 }
 
+// expectNoWaitForVolumes fails the test on a Multi-Attach error, or on a wait for a detachment that ran out.
+func (s *sandbox) expectNoWaitForVolumes() {
+	s.t.Helper()
+	for _, event := range s.events() {
+		if event.Reason == "FailedAttachVolume" || strings.HasSuffix(event.Reason, "Elapsed") {
+			s.t.Errorf("%s: %s", event.InvolvedObject.Name, event.Message)
+		}
+	}
+}
+
 func TestNodeStaysWhileAClaimBindsAndGoesOnceItsVolumeHasDetached(t *testing.T) {
 	s := start(t, options{Args: quickRounds})
 	pool, db := nodePool("general"), statefulSet("db", 1, "1", "1Gi", "gp3")
@@ -88,11 +98,7 @@ func TestDriftedStatefulSetRollsWithoutWaitingForItsVolumes(t *testing.T) {
 	if times := o.timesMoved(s.pods("db")); times[1] != 6 || s.launches() != 2*old {
 		t.Errorf("pods by times moved are %v, and %d nodes were launched for %d; want one move each and as many nodes", times, s.launches()-old, old)
 	}
-	for _, event := range s.events() {
-		if event.Reason == "FailedAttachVolume" || strings.HasSuffix(event.Reason, "Elapsed") {
-			t.Errorf("%s: %s", event.InvolvedObject.Name, event.Message)
-		}
-	}
+	s.expectNoWaitForVolumes()
 	o.expectBudgetsKept(s)
 	s.expectNoErrorLogged()
 }

@@ -86,6 +86,7 @@ func (s *sandbox) expectCheapScaleDown(budget func(nodes int) int) {
 		s.t.Error("want 95% of the pods moved at most once, and none more than twice")
 	}
 	o.expectBudgetsKept(s)
+	s.expectNoWaitForVolumes()
 	s.expectNoErrorLogged()
 }
 
