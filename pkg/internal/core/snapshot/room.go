@@ -121,6 +121,7 @@ func (s *Snapshot) allocatableOn(n *Node, name corev1.ResourceName, expected int
 		}
 	}
 	_, learned := s.Learned.sizes[s.sizeKey(n.class, n.InstanceType)][name]
+	learned = learned || name == corev1.ResourceMemory && s.Learned.shortfalls[n.class] > 0
 	if n.Claim != nil && (!learned || expected == 0) {
 		if quantity, ok := n.Claim.Status.Allocatable[name]; ok {
 			return resources.Amount(name, quantity)

@@ -81,6 +81,8 @@ func (s *Snapshot) totalOf(class string, index *offerings.Index, t *offerings.Ty
 		// A catalog file holds as given, so there a node can only lower it.
 		if seen, ok := learned[name]; ok && (s.Live || seen < total[dim]) {
 			total[dim] = seen
+		} else if short := s.Learned.shortfalls[class]; short > 0 && dim == resources.Memory {
+			total[dim] = max(0, total[dim]-t.Capacity.Memory().Value()*short/1000)
 		}
 	}
 	total[resources.Addresses] = resources.Unlimited
