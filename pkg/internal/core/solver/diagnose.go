@@ -181,14 +181,14 @@ func (r *run) diagnoseLaunch(u *unit, f *Funnel) volume.Refusal {
 }
 
 func refusalBy(c *topology.Counter) volume.Refusal {
-	message := "no node, existing or new, satisfies its " + c.Subject
+	message := "no node, existing or new, satisfies the " + c.Subject
 	switch c.Reason {
 	case plan.VolumeNodeFull:
 		message = c.Subject + " attaches to one node at a time, and the node of its other pods cannot take this one"
 	case plan.VolumeZoneConflict:
 		message = c.Subject + " will be made in the zone of its other pods, where this one cannot run"
 	}
-	return volume.Refusal{Reason: c.Reason, Subject: c.Subject, Message: strings.Replace(message, "its another pod's", "another pod's", 1)}
+	return volume.Refusal{Reason: c.Reason, Subject: c.Subject, Message: message}
 }
 
 func (r *run) refusalFor(choice *volume.Choice) volume.Refusal {

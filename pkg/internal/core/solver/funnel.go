@@ -123,7 +123,7 @@ func (f *Funnel) follow(snap *snapshot.Snapshot, pod *snapshot.Pod) {
 			if last := f.Last(); last.Stage == StageDaemons && last.After == step.After {
 				f.Steps = f.Steps[:len(f.Steps)-1] // one conflict is one step, however many sites it rules out
 			}
-			if !f.add(step, c.Reason, c.Subject, func() string { return "a DaemonSet's pod on every new node conflicts with its " + c.Subject }) {
+			if !f.add(step, c.Reason, c.Subject, func() string { return "a DaemonSet's pod on every new node conflicts with the " + c.Subject }) {
 				return
 			}
 		}

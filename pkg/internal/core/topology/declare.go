@@ -37,7 +37,7 @@ func (r *Registry) Present(pod *corev1.Pod) (Rules, error) {
 				return rules, err
 			}
 			if c.holders == nil {
-				c.holders = r.Group("holders "+strconv.Itoa(c.ID), c.Key, plan.Topology, "another pod's "+c.Subject)
+				c.holders = r.Group("holders "+strconv.Itoa(c.ID), c.Key, plan.Topology, c.Subject+" that another pod has")
 			}
 			rules.Avoid, rules.Member = append(rules.Avoid, c), append(rules.Member, c.holders)
 		}
