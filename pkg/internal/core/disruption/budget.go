@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/robfig/cron/v3"
+	"github.com/samber/lo"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -22,29 +23,29 @@ var defaultBudgets = []v1.Budget{{Nodes: "10%"}}
 // Budgets counts how many more nodes each pool may lose.
 type Budgets struct {
 	pools map[*snapshot.Pool]*account
+	now   time.Time
 }
 
 type account struct {
-	limits    map[Reason]int
-	consuming int
+	limits           map[Reason]int
+	nodes, consuming int
 }
 
 // NewBudgets works out the budgets as they stand.
 func NewBudgets(snap *snapshot.Snapshot) *Budgets {
-	b := &Budgets{pools: map[*snapshot.Pool]*account{}}
+	b := &Budgets{pools: map[*snapshot.Pool]*account{}, now: snap.Now}
 	for _, pool := range snap.Pools {
 		a := &account{limits: map[Reason]int{}}
-		var nodes int
 		for _, n := range pool.Nodes {
 			if counted(n) {
-				nodes++
+				a.nodes++
 				if !serving(n) {
 					a.consuming++
 				}
 			}
 		}
 		for _, reason := range BudgetReasons {
-			a.limits[reason] = limit(pool.Object.Spec.Disruption.Budgets, reason, nodes, snap.Now)
+			a.limits[reason] = limit(pool.Object.Spec.Disruption.Budgets, reason, a.nodes, snap.Now)
 		}
 		b.pools[pool] = a
 	}
@@ -88,6 +89,25 @@ func (b *Budgets) cover(reason Reason, nodes ...*snapshot.Node) bool {
 		}
 	}
 	return true
+}
+
+func (b *Budgets) coverAny(reason Reason, nodes []*snapshot.Node) bool {
+	return slices.ContainsFunc(nodes, func(n *snapshot.Node) bool { return b.cover(reason, n) })
+}
+
+// ahead returns how many of the nodes may go at once in this round and the next ones, whichever pools they are of, if
+// every round takes all that it may. There is a round for each node, and the largest come first.
+func (b *Budgets) ahead(reason Reason, nodes []*snapshot.Node) []int {
+	rounds := slices.Repeat([]int{len(nodes)}, len(nodes))
+	for _, pool := range lo.UniqMap(nodes, func(n *snapshot.Node, _ int) *snapshot.Pool { return n.Pool }) {
+		left, allowed := b.pools[pool].nodes-b.Consuming(pool), b.Allowed(pool, reason)
+		for i := range rounds {
+			rounds[i], left = min(rounds[i], allowed), max(1, left-allowed)
+			allowed = limit(pool.Object.Spec.Disruption.Budgets, reason, left, b.now)
+		}
+	}
+	slices.SortFunc(rounds, func(a, b int) int { return b - a })
+	return rounds
 }
 
 func (b *Budgets) refusal(n *snapshot.Node, reason Reason) Verdict {

@@ -36,7 +36,9 @@ type settled struct {
 func (p *pass) consolidate() {
 	candidates, adopted := p.candidates()
 	targets := p.targets(Underutilized)
+	slices.SortStableFunc(targets, func(a, b *snapshot.Node) int { return cmp.Compare(fullness(a), fullness(b)) })
 	if p.lastRoundGoesOn() {
+		p.round.Outlook.courses = p.memory.Outlook.courses
 		for _, n := range candidates {
 			p.postpone(n, because(KeptLater, "the last round of consolidation has not finished"))
 		}
@@ -50,11 +52,12 @@ func (p *pass) consolidate() {
 		return
 	}
 	moves := len(p.round.Moves)
-	for h := range p.neighbourhoods(candidates, targets, p.effort()) {
+	others, targets := p.rearrange(candidates, targets)
+	for h := range p.neighbourhoods(others, targets, p.effort()) {
 		h.consolidate()
 	}
 	p.priceAdopted(adopted, targets)
-	if len(p.round.Moves) == moves {
+	if len(p.round.Moves) == moves && len(p.round.Outlook.courses) == 0 {
 		p.round.Outlook.settled = settled{key, map[string]Verdict{}, p.round.AdoptedSaving}
 		for _, n := range slices.Concat(candidates, adopted) {
 			p.round.Outlook.settled.kept[n.Name] = p.round.Kept[n.Name]
@@ -133,21 +136,18 @@ func (p *pass) keepAdopted(adopted []*snapshot.Node, saving float64) {
 // neighbourhoods cuts the candidates into groups that are searched one after another, the least efficient first. Each
 // may use half of the effort that is left, and they take turns at being second, so that none goes without for ever.
 func (p *pass) neighbourhoods(candidates, targets []*snapshot.Node, effort int) iter.Seq[*neighbourhood] {
-	efficiency := p.efficiencies(candidates)
-	worstFirst := func(a, b *snapshot.Node) int { return cmp.Compare(efficiency[a], efficiency[b]) }
 	slices.SortStableFunc(candidates, func(a, b *snapshot.Node) int {
-		return cmp.Or(strings.Compare(a.Pool.Name, b.Pool.Name), worstFirst(a, b))
+		return cmp.Or(strings.Compare(a.Pool.Name, b.Pool.Name), p.worstFirst(a, b))
 	})
-	groups := make([][]*snapshot.Node, (len(candidates)+largestNeighbourhood-1)/largestNeighbourhood)
-	for i := range groups {
-		groups[i] = slices.SortedStableFunc(slices.Values(candidates[i*len(candidates)/len(groups):(i+1)*len(candidates)/len(groups)]), worstFirst)
+	groups := evenParts(candidates, largestNeighbourhood)
+	for _, nodes := range groups {
+		slices.SortStableFunc(nodes, p.worstFirst)
 	}
-	slices.SortStableFunc(groups, func(a, b []*snapshot.Node) int { return worstFirst(a[0], b[0]) })
+	slices.SortStableFunc(groups, func(a, b []*snapshot.Node) int { return p.worstFirst(a[0], b[0]) })
 	if len(groups) > 2 && !p.Now.IsZero() {
 		turn := 1 + int(p.Now.Unix()/int64(refresh.Seconds()))%(len(groups)-1)
 		groups[1], groups[turn] = groups[turn], groups[1]
 	}
-	targets = slices.SortedStableFunc(slices.Values(targets), func(a, b *snapshot.Node) int { return cmp.Compare(fullness(a), fullness(b)) })
 	return func(yield func(*neighbourhood) bool) {
 		unsearched := sets.New(candidates...)
 		for i, nodes := range groups {

@@ -38,6 +38,7 @@ type Outlook struct {
 	// Going names the nodes that this round or a later one is to remove. No pod should be sent to them.
 	Going sets.Set[string]
 
+	courses []course
 	settled settled
 }
 
@@ -108,6 +109,7 @@ type pass struct {
 	pdbs    eviction.Budgets
 	budgets *Budgets
 	costs   *costs
+	ratings ratings
 	// decided are the nodes that are leaving, or that this round removes.
 	decided sets.Set[*snapshot.Node]
 	// replacements are the claims that moves under way have launched.
@@ -119,7 +121,7 @@ func Decide(snap *snapshot.Snapshot, options Options, memory Memory) *Round {
 	p := &pass{
 		Snapshot: snap, options: options, memory: memory,
 		session: solver.NewSession(snap), pdbs: eviction.NewBudgets(snap.Budgets), budgets: NewBudgets(snap),
-		costs: newCosts(options.MinSaving, snap.Now), decided: sets.New[*snapshot.Node](), replacements: sets.New[string](),
+		ratings: newRatings(), costs: newCosts(options.MinSaving, snap.Now), decided: sets.New[*snapshot.Node](), replacements: sets.New[string](),
 	}
 	p.round = &Round{
 		Kept: map[string]Verdict{}, Eligible: map[Reason]int{}, Outlook: Outlook{Going: sets.New[string]()},

@@ -1,6 +1,7 @@
 package disruption
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
@@ -36,29 +37,43 @@ func tariffOf(pool *snapshot.Pool, capacityType string) *tariff {
 	return &t
 }
 
-// efficiencies estimates, without the solver, what share of each node's price its pods would cost if they were packed
-// perfectly. It only decides where the search looks first. A node that has no price to compare is rated by how full it is.
-func (p *pass) efficiencies(nodes []*snapshot.Node) map[*snapshot.Node]float64 {
-	type market struct {
-		pool         *snapshot.Pool
-		capacityType string
+type market struct {
+	pool         *snapshot.Pool
+	capacityType string
+}
+
+// ratings remembers the efficiency of nodes, and the tariffs behind it.
+type ratings struct {
+	tariffs map[market]*tariff
+	nodes   map[*snapshot.Node]float64
+}
+
+func newRatings() ratings { return ratings{map[market]*tariff{}, map[*snapshot.Node]float64{}} }
+
+// efficiency estimates, without the solver, what share of a node's price its pods would cost if they were packed
+// perfectly. It only decides where a search looks first. A node that has no price to compare is rated by how full it is.
+func (p *pass) efficiency(n *snapshot.Node) float64 {
+	rating, known := p.ratings.nodes[n]
+	if known {
+		return rating
 	}
-	tariffs, rated := map[market]*tariff{}, make(map[*snapshot.Node]float64, len(nodes))
-	for _, n := range nodes {
-		m := market{n.Pool, n.CapacityType}
-		if tariffs[m] == nil {
-			tariffs[m] = tariffOf(n.Pool, n.CapacityType)
-		}
-		if tariffs[m][0] == 0 || n.Price == 0 {
-			rated[n] = fullness(n)
-			continue
-		}
-		l := p.costs.load(n)
-		for i, most := range tariffs[m] {
-			rated[n] = max(rated[n], blend(i, l.cpu, l.memory)/most/n.Price)
+	m := market{n.Pool, n.CapacityType}
+	if p.ratings.tariffs[m] == nil {
+		p.ratings.tariffs[m] = tariffOf(n.Pool, n.CapacityType)
+	}
+	if t, l := p.ratings.tariffs[m], p.costs.load(n); t[0] == 0 || n.Price == 0 {
+		rating = fullness(n)
+	} else {
+		for i, most := range t {
+			rating = max(rating, blend(i, l.cpu, l.memory)/most/n.Price)
 		}
 	}
-	return rated
+	p.ratings.nodes[n] = rating
+	return rating
+}
+
+func (p *pass) worstFirst(a, b *snapshot.Node) int {
+	return cmp.Compare(p.efficiency(a), p.efficiency(b))
 }
 
 // fullness is the larger of the shares of a node's CPU and memory that are taken.

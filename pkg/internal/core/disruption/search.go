@@ -21,7 +21,7 @@ const (
 	// The effort bounds the questions of one round that may buy nodes, in pods placed. Each also counts as perQuestion pods.
 	// Once it is spent, the search only asks whether pods fit on the nodes that exist, which costs far less.
 	// A large cluster has less of it, because reading its pods has taken time already.
-	mostEffort, leastEffort = 70_000, 35_000
+	mostEffort, leastEffort = 35_000, 20_000
 	perQuestion             = 250
 	// prefixSteps is how many sizes of "the least efficient so many nodes" are tried as a start.
 	prefixSteps = 8
@@ -85,7 +85,7 @@ func (h *neighbourhood) staying(going nodeSet) []*snapshot.Node {
 // try asks the solver what it would cost to do without a set of nodes, as if there were no budgets.
 func (h *neighbourhood) try(set nodeSet) trial {
 	nodes := h.members(set)
-	work := perQuestion + lo.SumBy(nodes, func(n *snapshot.Node) int { return h.costs.load(n).pods })
+	work := perQuestion + h.podsOn(nodes)
 	launch := h.effort >= work
 	if t, known := h.trials[set]; known && (!t.unpriced || !launch) {
 		return t
@@ -105,6 +105,10 @@ func (h *neighbourhood) try(set nodeSet) trial {
 		h.effort -= min(h.effort, perQuestion/10) // so that a climb ends
 	}
 	return t
+}
+
+func (p *pass) podsOn(nodes []*snapshot.Node) int {
+	return lo.SumBy(nodes, func(n *snapshot.Node) int { return p.costs.load(n).pods })
 }
 
 // capacityTypes forbids replacing nothing but spot nodes with spot, unless the feature gate allows it.

@@ -1,10 +1,8 @@
 package disruption
 
 import (
-	"cmp"
 	"slices"
 	"sort"
-	"strings"
 
 	"github.com/samber/lo"
 
@@ -19,7 +17,7 @@ const spotVariety = 15
 
 // consolidate searches the neighbourhood, makes the moves that the budgets allow, and gives the rest their verdicts.
 func (h *neighbourhood) consolidate() {
-	if !slices.ContainsFunc(h.nodes, func(n *snapshot.Node) bool { return h.budgets.cover(Underutilized, n) }) {
+	if !h.budgets.coverAny(Underutilized, h.nodes) {
 		for _, n := range h.nodes {
 			h.keep(n, h.budgets.refusal(n, Underutilized))
 		}
@@ -40,23 +38,30 @@ func (h *neighbourhood) consolidate() {
 	}
 	for i, n := range h.nodes {
 		if moved && going&(1<<i) != 0 {
-			h.round.Outlook.Going.Insert(n.Name)
-			h.keep(n, because(KeptLater, "it is to go in a later round"))
-			if !h.budgets.cover(Underutilized, n) {
-				h.keep(n, h.budgets.refusal(n, Underutilized))
-			}
+			h.goLater(n)
 		} else if _, refused := h.round.Kept[n.Name]; !refused {
 			h.keep(n, h.verdict(i))
 		}
 	}
 }
 
+// goLater marks a node as one that is to go, and says why it does not in this round.
+func (p *pass) goLater(n *snapshot.Node) {
+	p.round.Outlook.Going.Insert(n.Name)
+	p.keep(n, because(KeptLater, "it is to go in a later round"))
+	if !p.budgets.cover(Underutilized, n) {
+		p.keep(n, p.budgets.refusal(n, Underutilized))
+	}
+}
+
+var takesPods = because(KeptPodsPlanned, "it takes pods from the nodes that go")
+
 // verdict says why a node is worth keeping, by what giving it up alone would bring.
 func (h *neighbourhood) verdict(i int) Verdict {
 	n, alone := h.nodes[i], h.trials[1<<i]
 	switch {
 	case h.session.Gained(n):
-		return because(KeptPodsPlanned, "it takes pods from the nodes that go")
+		return takesPods
 	case alone.unpriced:
 		return because(KeptNotPriced, "its pods do not fit on other nodes, and this round priced replacements only for nodes that look worse")
 	case h.capacityTypes(h.nodes[i:i+1]) != nil && alone.gain <= 0 && (alone.cost > 0 || alone.stuck.keeps()):
@@ -120,9 +125,7 @@ func (h *neighbourhood) places(going nodeSet, targets []*snapshot.Node) map[*sna
 
 // replace buys new nodes for as many of the given ones at a time as the budgets allow, like ones together.
 func (h *neighbourhood) replace(nodes, targets []*snapshot.Node) {
-	slices.SortStableFunc(nodes, func(a, b *snapshot.Node) int {
-		return cmp.Or(strings.Compare(a.Pool.Name, b.Pool.Name), strings.Compare(a.Zone, b.Zone))
-	})
+	slices.SortStableFunc(nodes, byPoolAndZone)
 	for len(nodes) > 0 {
 		var batch, rest []*snapshot.Node
 		for _, n := range nodes {
@@ -135,25 +138,29 @@ func (h *neighbourhood) replace(nodes, targets []*snapshot.Node) {
 		if len(batch) == 0 {
 			return
 		}
-		h.replaceBatch(batch, targets)
+		for _, move := range h.smallestMoves(solver.Move{Remove: batch, Targets: targets, Launch: true}) {
+			if verdict := h.attempt(move); verdict.keeps() {
+				for _, n := range move.Remove {
+					h.keep(n, verdict)
+				}
+			}
+		}
 		nodes = rest
 	}
 }
 
-func (h *neighbourhood) replaceBatch(batch, targets []*snapshot.Node) {
-	groups := [][]*snapshot.Node{batch}
-	if len(batch) > 1 {
-		result := h.session.Try(solver.Move{Remove: batch, Targets: targets, Launch: true, CapacityTypes: h.capacityTypes(batch)})
-		groups = independent(batch, result.New)
-		h.session.Undo()
+// smallestMoves splits a move wherever no new node joins two of its sources.
+func (p *pass) smallestMoves(move solver.Move) []solver.Move {
+	if len(move.Remove) == 1 {
+		return []solver.Move{move}
 	}
-	for _, group := range groups {
-		if verdict := h.attempt(solver.Move{Remove: group, Targets: targets, Launch: true}); verdict.keeps() {
-			for _, n := range group {
-				h.keep(n, verdict)
-			}
-		}
-	}
+	move.CapacityTypes = p.capacityTypes(move.Remove)
+	groups := independent(move.Remove, p.session.Try(move).New)
+	p.session.Undo()
+	return lo.Map(groups, func(sources []*snapshot.Node, _ int) solver.Move {
+		move.Remove = sources
+		return move
+	})
 }
 
 // independent groups the sources so that no two groups share a new node.

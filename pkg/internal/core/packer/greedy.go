@@ -84,7 +84,7 @@ func (s *stock) buyAll() []*load {
 			for range times {
 				bought = append(bought, best)
 			}
-			s.trim()
+			s.dropUsedUp()
 		}
 	}
 	// What fell short with the last few items may suit a fuller stock.
@@ -132,8 +132,8 @@ func (s *stock) repeats(l *load) int {
 	return s.affordable(l.bin, max(1, times/2))
 }
 
-// trim drops used-up items from the front of each lane, where fills read.
-func (s *stock) trim() {
+// dropUsedUp drops used-up items from the front of each lane, where fills read.
+func (s *stock) dropUsedUp() {
 	for lane, items := range s.lanes {
 		end := min(len(items), s.filler.horizon)
 		start := end

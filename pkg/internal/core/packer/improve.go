@@ -35,9 +35,9 @@ func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
 	wasteOf := func(l *load) float64 { return p.wasteOf(l, prices) }
 	excess := p.excess(prices)
 	cost, sorted := p.cost(nodes), false
-	patience := min(served(nodes), 40) + 8*len(nodes)
+	mostIdle := min(Served(nodesOf(nodes)), 40) + 8*len(nodes)
 	var bins []int
-	for round, idle := 0, 0; len(nodes) > 0 && worthwhile(cost) && idle < patience; round++ {
+	for round, idle := 0, 0; len(nodes) > 0 && worthwhile(cost) && idle < mostIdle; round++ {
 		if !sorted {
 			slices.SortStableFunc(nodes, func(a, b *load) int { return cmp.Compare(wasteOf(b), wasteOf(a)) })
 			p.work, sorted = p.work+20*len(nodes), true

@@ -12,30 +12,32 @@ const blendsPerDim = 4
 // measure sizes an item or a bin for the linear program: first its dimensions, then its blends.
 type measure [MaxDims + 2*blendsPerDim]float64
 
-// trimRooms takes from each bin the room that no mix of the items could use, such as CPUs beyond those of the pods
-// that its attachments allow. Left in, it would pass for value.
+// trimRooms trims the room of every bin.
 func (p *packer) trimRooms() {
-	// most holds, for each pair of dimensions, the most of the first that any item needs for one of the second.
-	var most [MaxDims]Vec
 	for i := range p.Items {
 		need := &p.Items[i].Need
 		for d := range p.Dims {
 			for other := range p.Dims {
-				if need[d] > most[d][other]*need[other] {
-					most[d][other] = need[d] / need[other]
+				if need[d] > p.steepest[d][other]*need[other] {
+					p.steepest[d][other] = need[d] / need[other]
 				}
 			}
 		}
 	}
 	p.Bins = slices.Clone(p.Bins)
 	for b := range p.Bins {
-		room := &p.Bins[b].Room
-		for d := range p.Dims {
-			for other := range p.Dims {
-				// An item that needs none of the other makes this infinite or undefined, and so never the less.
-				if usable := math.Floor(most[d][other]*room[other]*(1+1e-12) + 1e-6); usable < room[d] {
-					room[d] = usable
-				}
+		p.trim(&p.Bins[b].Room)
+	}
+}
+
+// trim takes from a room what no mix of the items could use, such as CPUs beyond those of the pods that its attachments
+// allow. Left in, it would pass for value.
+func (p *packer) trim(room *Vec) {
+	for d := range p.Dims {
+		for other := range p.Dims {
+			// An item that needs none of the other makes this infinite or undefined, and so never the less.
+			if usable := math.Floor(p.steepest[d][other]*room[other]*(1+1e-12) + 1e-6); usable < room[d] {
+				room[d] = usable
 			}
 		}
 	}

@@ -4,6 +4,8 @@
 // A small linear program over the total demand prices each dimension. For the largest item that is left, the packer
 // fills trial nodes of the bins that those prices favour, buys the one with the most value for its price, and repeats.
 // It keeps the best of a few such passes, and then repacks the most wasteful nodes a few at a time.
+//
+// Rearrange does the like for items that have nodes already.
 package packer
 
 import (
@@ -58,10 +60,31 @@ type Problem struct {
 	Quick bool
 }
 
+// Freedom counts, by group, the lanes that admit it.
+func (p *Problem) Freedom() []int {
+	lanes := make([]int, len(p.Families))
+	for _, groups := range p.Lanes {
+		for _, group := range groups {
+			lanes[group]++
+		}
+	}
+	return lanes
+}
+
 // Node is a bin with its contents.
 type Node struct {
 	Bin   int
 	Takes []Take
+}
+
+// Served counts the items on some nodes.
+func Served(nodes []Node) (items int) {
+	for _, node := range nodes {
+		for _, take := range node.Takes {
+			items += take.Count
+		}
+	}
+	return items
 }
 
 // Take is so many of one item.
@@ -71,7 +94,10 @@ type Take struct{ Item, Count int }
 func Pack(problem *Problem) []Node {
 	p := newPacker(problem)
 	p.rankItems()
-	bought := p.improve(p.bestPass())
+	return nodesOf(p.merge(p.improve(p.bestPass())))
+}
+
+func nodesOf(bought []*load) []Node {
 	nodes := make([]Node, len(bought))
 	for i, load := range bought {
 		nodes[i] = Node{Bin: load.bin, Takes: load.takes}
@@ -99,6 +125,8 @@ type packer struct {
 	accounts []int64
 	families int
 	wide     bool
+	// steepest holds, for each pair of dimensions, the most of the first that any item needs for one of the second.
+	steepest [MaxDims]Vec
 	// rows is the number of measures: the dimensions and the blends.
 	blends []blend
 	rows   int
@@ -167,12 +195,7 @@ func (p *packer) rankItems() {
 	for i := range p.Items {
 		p.add(&total, &p.Items[i].Need, p.Items[i].Count)
 	}
-	lanes := make([]int, len(p.Families))
-	for _, groups := range p.Lanes {
-		for _, group := range groups {
-			lanes[group]++
-		}
-	}
+	lanes := p.Freedom()
 	size, bySize := p.size, make([]int, len(p.Items))
 	for i := range p.Items {
 		bySize[i] = i

@@ -32,7 +32,7 @@ func (p *packer) bestPass() (best []*load, prices []price, bound float64) {
 		}
 		nodes := whole.buyAll()
 		copy(p.accounts, p.Accounts)
-		if served := served(nodes); served > bestServed || served == bestServed && p.cost(nodes) < p.cost(best) {
+		if served := Served(nodesOf(nodes)); served > bestServed || served == bestServed && p.cost(nodes) < p.cost(best) {
 			best, bestServed = nodes, served
 		}
 		if p.Quick || len(nodes) <= fewNodes || p.cost(best) <= bound*fairlyClose || 2*p.work-start > passWork {
@@ -48,15 +48,6 @@ func (p *packer) bestPass() (best []*load, prices []price, bound float64) {
 
 // fewNodes is a packing so small that repacking looks at all of it.
 const fewNodes = 5
-
-func served(nodes []*load) (items int) {
-	for _, l := range nodes {
-		for _, take := range l.takes {
-			items += take.Count
-		}
-	}
-	return items
-}
 
 func (p *packer) learn(nodes []*load, prices []price, usualWaste float64) {
 	for _, l := range nodes {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 )
@@ -134,7 +136,7 @@ func (r *run) companions(units []*unit) [][]*unit {
 		return nil
 	}
 	var members []*unit
-	links := newPartition[*topology.Counter]()
+	links := partition[*topology.Counter]{}
 	first := map[*unit]*topology.Counter{}
 	for _, u := range units {
 		counters := sought(u)
@@ -148,7 +150,7 @@ func (r *run) companions(units []*unit) [][]*unit {
 			links.join(counters...)
 		}
 	}
-	groups := groupBy(members, func(u *unit) *topology.Counter { return links.root(first[u]) })
+	groups := lo.PartitionBy(members, func(u *unit) *topology.Counter { return links.root(first[u]) })
 	slices.SortStableFunc(groups, func(a, b []*unit) int { return cmp.Compare(b[0].shape.Priority, a[0].shape.Priority) })
 	return groups
 }

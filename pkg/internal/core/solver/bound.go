@@ -25,19 +25,9 @@ func lowerBound(snap *snapshot.Snapshot, nodes []*NewNode) float64 {
 			}
 		}
 	}
-	var masks []*snapshot.Mask
-	for _, alike := range groupBy(shapes, func(shape *snapshot.Shape) *snapshot.Mask { return shape.Offers }) {
-		masks = append(masks, alike[0].Offers)
-	}
-	links := newPartition[*snapshot.Mask]()
-	lanes := lanesOf(snap, masks)
-	for _, l := range lanes {
-		links.join(l.masks...)
-	}
 	bound := 0.0
-	for _, group := range groupBy(shapes, func(shape *snapshot.Shape) *snapshot.Mask { return links.root(shape.Offers) }) {
-		root := links.root(group[0].Offers)
-		bound += groupBound(group, pods, slices.DeleteFunc(slices.Clone(lanes), func(l lane) bool { return links.root(l.masks[0]) != root }))
+	for group, lanes := range byLanes(snap, shapes, func(shape *snapshot.Shape) *snapshot.Mask { return shape.Offers }) {
+		bound += groupBound(group, pods, lanes)
 	}
 	return bound
 }

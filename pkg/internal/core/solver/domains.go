@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
@@ -155,7 +157,7 @@ func (r *run) cellsOf(mask *snapshot.Mask, rules *topology.Rules) []*snapshot.Ma
 		return fmt.Sprint(domains)
 	}
 	var cells []*snapshot.Mask
-	for _, group := range groupBy(sites, domainsOf) {
+	for _, group := range lo.PartitionBy(sites, domainsOf) {
 		cells = append(cells, r.snap.AtSites(mask, func(site *snapshot.Site) bool { return slices.Contains(group, site) }))
 	}
 	r.cells[name] = cells

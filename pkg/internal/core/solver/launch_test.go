@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/samber/lo"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/catalog"
@@ -136,6 +137,41 @@ func TestPlanSpreadsWhatNothingTies(t *testing.T) {
 	for app, in := range zones {
 		if len(in) < 2 {
 			t.Errorf("all five replicas of %s are in one zone", app)
+		}
+	}
+}
+
+// Real prices are in proportion to size within a family, so many plans tie.
+func TestNoTwoNodesCouldBeOneAtTheirPrice(t *testing.T) {
+	for _, memory := range []string{"1Gi", "3Gi", "7Gi"} {
+		for replicas := 2; replicas <= 40; replicas += 1 + replicas/8 {
+			in := realCluster("services", v1.CapacityTypeOnDemand, 0, 0)
+			in.Pods = pod("a", "memory="+memory).Times(replicas).Pods()
+			nodes := solver.Solve(snapshot.Build(in)).New
+			for i, a := range nodes {
+				for _, b := range nodes[:i] {
+					need := slices.Clone(a.Need)
+					need.Add(b.Need, 1)
+					if one := a.Menu.Cheapest(a.Menu.Allowed.Without(a.Menu.Exotic), need); one >= 0 && a.Menu.Offers[one].Price < a.Price+b.Price+1e-9 {
+						t.Errorf("%d pods of %s get %s and %s, want %s", replicas, memory, a.InstanceType, b.InstanceType, a.Menu.Offers[one].Type.Name)
+					}
+				}
+			}
+		}
+	}
+}
+
+func TestFourInFiveAppsSpanZones(t *testing.T) {
+	for seed := range uint64(5) {
+		zones := map[string][]string{}
+		for _, n := range solver.Solve(snapshot.Build(realCluster("services", v1.CapacityTypeOnDemand, 1000, seed))).New {
+			for _, p := range n.Pods {
+				zones[p.Workload()] = append(zones[p.Workload()], n.Zone)
+			}
+		}
+		apps := lo.Filter(lo.Values(zones), func(replicas []string, _ int) bool { return len(replicas) >= 3 })
+		if spanning := lo.CountBy(apps, func(replicas []string) bool { return len(lo.Uniq(replicas)) > 1 }); 5*spanning < 4*len(apps) || len(apps) == 0 {
+			t.Errorf("seed %d: %d of %d apps with three or more replicas span zones, want four in five", seed, spanning, len(apps))
 		}
 	}
 }

@@ -3,8 +3,11 @@ package solver
 import (
 	"cmp"
 	"encoding/binary"
+	"iter"
 	"math"
 	"slices"
+
+	"github.com/samber/lo"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
@@ -23,6 +26,8 @@ type market struct {
 	// dims are the dimensions that the packer sees, and demand their totals.
 	dims   []int
 	demand packer.Vec
+	// counters gives the per-node counters their numbers in the problem.
+	counters map[*topology.Counter]int
 }
 
 // lane is a set of offerings, of one capacity type, that lie in the same masks.
@@ -33,22 +38,28 @@ type lane struct {
 }
 
 func (r *run) marketsOf(lots []*lot) []*market {
-	var masks []*snapshot.Mask
-	for _, group := range groupBy(lots, func(l *lot) *snapshot.Mask { return l.stageMask }) {
-		masks = append(masks, group[0].stageMask)
+	var markets []*market
+	for group, lanes := range byLanes(r.snap, lots, func(l *lot) *snapshot.Mask { return l.stageMask }) {
+		markets = append(markets, r.newMarket(group, lanes))
 	}
-	links := newPartition[*snapshot.Mask]()
-	lanes := lanesOf(r.snap, masks)
+	return markets
+}
+
+// byLanes divides things that have a mask so that no two groups share an offering, and gives each group its lanes.
+func byLanes[T any](snap *snapshot.Snapshot, things []T, maskOf func(T) *snapshot.Mask) iter.Seq2[[]T, []lane] {
+	links := partition[*snapshot.Mask]{}
+	lanes := lanesOf(snap, lo.UniqMap(things, func(thing T, _ int) *snapshot.Mask { return maskOf(thing) }))
 	for _, l := range lanes {
 		links.join(l.masks...)
 	}
-	var markets []*market
-	for _, group := range groupBy(lots, func(l *lot) *snapshot.Mask { return links.root(l.stageMask) }) {
-		root := links.root(group[0].stageMask)
-		own := slices.DeleteFunc(slices.Clone(lanes), func(l lane) bool { return links.root(l.masks[0]) != root })
-		markets = append(markets, r.newMarket(group, own))
+	return func(yield func([]T, []lane) bool) {
+		for _, group := range lo.PartitionBy(things, func(thing T) *snapshot.Mask { return links.root(maskOf(thing)) }) {
+			root := links.root(maskOf(group[0]))
+			if !yield(group, lo.Filter(lanes, func(l lane, _ int) bool { return links.root(l.masks[0]) == root })) {
+				return
+			}
+		}
 	}
-	return markets
 }
 
 func lanesOf(snap *snapshot.Snapshot, masks []*snapshot.Mask) []lane {
@@ -84,10 +95,11 @@ func lanesOf(snap *snapshot.Snapshot, masks []*snapshot.Mask) []lane {
 	return lanes
 }
 
-func (r *run) newMarket(lots []*lot, lanes []lane) *market {
-	m := &market{}
-	m.chooseDims(lots, lanes)
+// newMarket has the dimensions that matter to the offerings of the lanes, and to nodes of the sizes given.
+func (r *run) newMarket(lots []*lot, lanes []lane, sizes ...*snapshot.Size) *market {
 	groups, counters := map[*snapshot.Mask]int{}, map[*topology.Counter]int{}
+	m := &market{counters: counters}
+	m.chooseDims(lots, lanes, sizes)
 	families := map[string]int{}
 	for _, l := range m.lots {
 		group, ok := groups[l.stageMask]
@@ -171,7 +183,7 @@ func (r *run) typesOf(mask *snapshot.Mask) string {
 
 // chooseDims keeps the dimensions in which some offering could run out. Lots that need one beyond the packer's reach
 // are left to be placed one at a time.
-func (m *market) chooseDims(lots []*lot, lanes []lane) {
+func (m *market) chooseDims(lots []*lot, lanes []lane, sizes []*snapshot.Size) {
 	var demand resources.Vector
 	for _, l := range lots {
 		for dim, amount := range l.need {
@@ -180,16 +192,21 @@ func (m *market) chooseDims(lots []*lot, lanes []lane) {
 	}
 	scarce := make([]bool, len(demand))
 	scarce[resources.Pods] = true
+	note := func(size *snapshot.Size) {
+		for dim, amount := range demand {
+			scarce[dim] = scarce[dim] || amount > size.Room[dim]
+		}
+		if size.Slots != nil && demand.At(size.SlotsDim) > 0 {
+			scarce[size.SlotsDim], scarce[resources.Addresses] = true, true
+		}
+	}
 	for _, l := range lanes {
 		for offer := range l.offers.All() {
-			size := l.menu.Size(offer)
-			for dim, amount := range demand {
-				scarce[dim] = scarce[dim] || amount > size.Room[dim]
-			}
-			if size.Slots != nil && demand.At(size.SlotsDim) > 0 {
-				scarce[size.SlotsDim], scarce[resources.Addresses] = true, true
-			}
+			note(l.menu.Size(offer))
 		}
+	}
+	for _, size := range sizes {
+		note(size)
 	}
 	var beyond []int
 	for dim := range scarce {
@@ -243,12 +260,7 @@ func (m *market) thrifty(cheapest []packer.Node) *market {
 
 // freedom returns a function that counts the lanes open to a node's most tied pod.
 func (m *market) freedom() func(packer.Node) int {
-	lanes := make([]int, len(m.problem.Families))
-	for _, groups := range m.problem.Lanes {
-		for _, group := range groups {
-			lanes[group]++
-		}
-	}
+	lanes := m.problem.Freedom()
 	return func(node packer.Node) int {
 		fewest := len(m.problem.Lanes)
 		for _, take := range node.Takes {

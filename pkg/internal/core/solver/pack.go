@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
@@ -25,12 +27,7 @@ type lot struct {
 // own, the heaviest first, and within it the pods that need an exotic type go first, so that others can fill it up.
 func (r *run) pack(units []*unit) []*unit {
 	lots := r.lotsOf(units)
-	var weights []int32
-	for _, menu := range r.snap.Menus {
-		weights = append(weights, menu.Pool.Weight)
-	}
-	slices.Sort(weights)
-	for _, weight := range slices.Backward(slices.Compact(weights)) {
+	for _, weight := range slices.Backward(r.weights()) {
 		exotic, plain := r.stagesOf(lots, weight)
 		for _, stage := range [...][]*lot{exotic, plain} {
 			r.fillSpareRoom(stage)
@@ -46,6 +43,13 @@ func (r *run) pack(units []*unit) []*unit {
 	return left
 }
 
+// weights lists the weights of the pools, the lightest first.
+func (r *run) weights() []int32 {
+	weights := lo.UniqMap(r.snap.Menus, func(menu *snapshot.Menu, _ int) int32 { return menu.Pool.Weight })
+	slices.Sort(weights)
+	return weights
+}
+
 func (l *lot) empty() bool { return len(l.units) == 0 }
 
 func (r *run) lotsOf(units []*unit) []*lot {
@@ -56,7 +60,7 @@ func (r *run) lotsOf(units []*unit) []*lot {
 	var lots []*lot
 	byKey := map[string]*lot{}
 	var key []byte
-	for _, alike := range groupBy(units, func(u *unit) placed { return placed{u.shape, u.mask} }) {
+	for _, alike := range lo.PartitionBy(units, func(u *unit) placed { return placed{u.shape, u.mask} }) {
 		shape, mask := alike[0].shape, alike[0].mask
 		local := &r.packingOf(shape).local
 		key = binary.AppendUvarint(key[:0], uint64(mask.ID))
@@ -134,11 +138,11 @@ func (r *run) buyFrom(m *market) {
 	}
 	m.problem.Accounts, m.problem.Quick = r.ledger.left, r.move != nil && r.move.Quick
 	nodes := packer.Pack(&m.problem)
-	if served := podsOn(nodes); served < m.pods() && m.isCharged() {
+	if served := packer.Served(nodes); served < m.pods() && m.isCharged() {
 		// The cheapest nodes may not be those that serve most pods within the limits.
 		r.limited = true
 		thrifty := m.thrifty(nodes)
-		if others := packer.Pack(&thrifty.problem); podsOn(others) > served {
+		if others := packer.Pack(&thrifty.problem); packer.Served(others) > served {
 			m, nodes = thrifty, others
 		}
 	}
@@ -160,15 +164,6 @@ func (r *run) buyFrom(m *market) {
 		}
 		l.units = unplaced(l.units)
 	}
-}
-
-func podsOn(nodes []packer.Node) (pods int) {
-	for _, node := range nodes {
-		for _, take := range node.Takes {
-			pods += take.Count
-		}
-	}
-	return pods
 }
 
 func (r *run) openPacked(m *market, node packer.Node) *host {
@@ -224,7 +219,7 @@ type seat struct {
 // as far as the numbers allow.
 func deal(seats []seat) []*host {
 	var zones [][]*host
-	for _, inZone := range groupBy(seats, func(s seat) int32 { return s.host.at.Domains[topology.Zone] }) {
+	for _, inZone := range lo.PartitionBy(seats, func(s seat) int32 { return s.host.at.Domains[topology.Zone] }) {
 		nodes := make([][]*host, len(inZone))
 		for i, s := range inZone {
 			nodes[i] = slices.Repeat([]*host{s.host}, s.count)

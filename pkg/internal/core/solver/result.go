@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/plan"
@@ -129,7 +131,7 @@ func (r *run) report(result *Result) {
 // finish sorts the result, merges what several runs gave one node, and names the new nodes.
 func (r *Result) finish() {
 	slices.SortStableFunc(r.Unplaced, func(a, b Unplaced) int { return strings.Compare(a.Pod.Name, b.Pod.Name) })
-	gains := groupBy(r.Existing, func(g Gain) *snapshot.Node { return g.Node })
+	gains := lo.PartitionBy(r.Existing, func(g Gain) *snapshot.Node { return g.Node })
 	r.Existing = r.Existing[:0]
 	for _, parts := range gains {
 		gain := parts[len(parts)-1]

@@ -3,6 +3,8 @@ package solver
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 )
@@ -41,7 +43,7 @@ func (r *run) strandingZones(units []*unit) []string {
 	if len(reached) == 0 {
 		return nil
 	}
-	for _, alike := range groupBy(units, func(u *unit) *snapshot.Shape { return u.shape.Hard }) {
+	for _, alike := range lo.PartitionBy(units, func(u *unit) *snapshot.Shape { return u.shape.Hard }) {
 		shape := alike[0].shape.Hard
 		for _, c := range shape.Rules.Member {
 			if domains, stranded := reached[c]; stranded {

@@ -1,0 +1,184 @@
+package disruption
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+)
+
+const (
+	// With so few candidates and pods, asking the solver about sets of nodes does better.
+	fewCandidates, fewPods = 8, 60
+	// largestDistrict is the most candidates that are rearranged together, and mostDistricts how many of those a round takes on.
+	largestDistrict, mostDistricts = 128, 4
+	// The work of rearranging, in the packer's counted steps: for each pod, and in a whole round.
+	workPerPod, mostWork = 40_000, 15_000_000
+)
+
+// course is where the pods of some nodes are to end up, after as many rounds as the budgets make it take.
+type course struct {
+	nodes  sets.Set[string]
+	layout solver.Layout
+}
+
+// district is candidates that are rearranged together, and the layout that the last round left for them.
+type district struct {
+	nodes []*snapshot.Node
+	last  course
+}
+
+// rearrange sets a course for the districts that need it most, and makes those of its moves that the budgets allow.
+// It returns the candidates and the targets that no course involves.
+func (p *pass) rearrange(candidates, targets []*snapshot.Node) (otherCandidates, otherTargets []*snapshot.Node) {
+	if len(candidates) <= fewCandidates && p.podsOn(candidates) <= fewPods && len(p.memory.Outlook.courses) == 0 {
+		return candidates, targets
+	}
+	districts, work := p.districts(candidates), mostWork
+	isCandidate, involved := sets.New(candidates...), sets.New[*snapshot.Node]()
+	for i, d := range districts {
+		layout := d.last.layout
+		if i < mostDistricts && p.budgets.coverAny(Underutilized, d.nodes) {
+			share := min(work/min(2, len(districts)-i), workPerPod*p.podsOn(d.nodes))
+			own := d.targets(targets, func(n *snapshot.Node) bool { return !isCandidate.Has(n) && !involved.Has(n) })
+			layout, work = p.session.Rearrange(solver.Rearrangement{
+				Candidates: d.nodes, Worth: func(n *snapshot.Node) float64 { return p.costs.worth(n) }, Targets: own,
+				CapacityTypes: p.capacityTypes(d.nodes), Moves: p.budgets.ahead(Underutilized, d.nodes), Start: layout, Work: share,
+			}), work-share
+			if !p.follow(layout, d.nodes, own) {
+				continue
+			}
+		}
+		involved.Insert(p.hold(d, layout)...)
+	}
+	return slices.DeleteFunc(slices.Clone(candidates), involved.Has), slices.DeleteFunc(slices.Clone(targets), involved.Has)
+}
+
+// districts keeps together the candidates that are on a course, and then cuts up the others, the least efficient first.
+func (p *pass) districts(candidates []*snapshot.Node) []district {
+	var districts, fresh []district
+	for _, c := range p.memory.Outlook.courses {
+		d := district{last: c}
+		d.nodes, candidates = lo.FilterReject(candidates, func(n *snapshot.Node, _ int) bool { return c.nodes.Has(n.Name) })
+		if len(d.nodes) > 0 {
+			districts = append(districts, d)
+		}
+	}
+	if last := len(districts) - 1; last >= 0 && len(districts[last].nodes)+len(candidates) <= largestDistrict {
+		districts[last].nodes, candidates = append(districts[last].nodes, candidates...), nil
+	}
+	candidates = slices.SortedStableFunc(slices.Values(candidates), byPoolAndZone)
+	for _, nodes := range evenParts(candidates, largestDistrict) {
+		fresh = append(fresh, district{nodes: nodes})
+	}
+	efficiency := func(d district) float64 { return lo.MeanBy(d.nodes, p.efficiency) }
+	slices.SortStableFunc(fresh, func(a, b district) int { return cmp.Compare(efficiency(a), efficiency(b)) })
+	districts = append(districts, fresh...)
+	for _, d := range districts {
+		slices.SortStableFunc(d.nodes, p.worstFirst)
+	}
+	return districts
+}
+
+func byPoolAndZone(a, b *snapshot.Node) int {
+	return cmp.Or(strings.Compare(a.Pool.Name, b.Pool.Name), strings.Compare(a.Zone, b.Zone))
+}
+
+// evenParts cuts nodes into the fewest runs of at most so many.
+func evenParts(nodes []*snapshot.Node, most int) [][]*snapshot.Node {
+	parts := make([][]*snapshot.Node, (len(nodes)+most-1)/most)
+	for i := range parts {
+		parts[i] = slices.Clone(nodes[i*len(nodes)/len(parts) : (i+1)*len(nodes)/len(parts)])
+	}
+	return parts
+}
+
+// targets picks the nodes that may take the district's pods: its own, those that its course counts on, and some that are free.
+func (d *district) targets(all []*snapshot.Node, free func(*snapshot.Node) bool) []*snapshot.Node {
+	own, outside := sets.New(d.nodes...), 0
+	return lo.Filter(all, func(n *snapshot.Node, _ int) bool {
+		if own.Has(n) || d.last.nodes.Has(n.Name) {
+			return true
+		}
+		if free(n) {
+			outside++
+		}
+		return free(n) && outside <= mostOutside
+	})
+}
+
+// follow makes the moves of a layout that the budgets allow. The largest go first, since a budget that is a percentage
+// shrinks with the pool. It reports false if the layout is of no use: it has no move, or the solver refuses all that it tries.
+func (p *pass) follow(layout solver.Layout, nodes, targets []*snapshot.Node) bool {
+	going, places := p.departures(layout, nodes)
+	targets = lo.Without(targets, going...)
+	moves := lo.PartitionBy(going, func(n *snapshot.Node) int {
+		for _, pod := range n.Pods {
+			if to, moves := layout[pod.Name]; moves && to.Node == "" {
+				return to.Move
+			}
+		}
+		return -1 - slices.Index(going, n)
+	})
+	slices.SortStableFunc(moves, func(a, b []*snapshot.Node) int { return len(b) - len(a) })
+	before, tried := len(p.round.Moves), false
+	for _, sources := range moves {
+		if !p.budgets.cover(Underutilized, sources...) {
+			continue
+		}
+		tried = true
+		// Without targets, the pods that are meant for new nodes leave the room of later moves alone.
+		for _, move := range p.smallestMoves(solver.Move{Remove: sources, Prefer: places, Launch: true}) {
+			if p.attempt(move).keeps() {
+				move.Targets = targets
+				p.attempt(move)
+			}
+		}
+	}
+	return len(p.round.Moves) > before || len(going) > 0 && !tried
+}
+
+// departures returns the nodes that a layout gives up, and the existing nodes to which it sends their pods.
+func (p *pass) departures(layout solver.Layout, nodes []*snapshot.Node) (going []*snapshot.Node, places map[*snapshot.Pod]*snapshot.Node) {
+	places = map[*snapshot.Pod]*snapshot.Node{}
+	for _, n := range nodes {
+		goes := false
+		for _, pod := range n.Pods {
+			to, moves := layout[pod.Name]
+			if goes = goes || moves; moves && p.Node(to.Node) != nil {
+				places[pod] = p.Node(to.Node)
+			}
+		}
+		if goes {
+			going = append(going, n)
+		}
+	}
+	return going, places
+}
+
+// hold keeps the nodes that a layout involves for it, and leaves what remains of it to the next round.
+func (p *pass) hold(d district, layout solver.Layout) (involved []*snapshot.Node) {
+	going, places := p.departures(layout, d.nodes)
+	if len(going) == 0 {
+		return nil
+	}
+	c := course{sets.New[string](), layout}
+	for _, n := range going {
+		p.goLater(n)
+	}
+	for _, n := range lo.Uniq(lo.Values(places)) {
+		if involved = append(involved, n); slices.Contains(d.nodes, n) {
+			p.keep(n, takesPods)
+		}
+	}
+	for _, n := range slices.Concat(d.nodes, involved) {
+		c.nodes.Insert(n.Name)
+	}
+	p.round.Outlook.courses = append(p.round.Outlook.courses, c)
+	return append(involved, going...)
+}
