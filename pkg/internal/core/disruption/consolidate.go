@@ -52,7 +52,7 @@ func (p *pass) consolidate() {
 		return
 	}
 	moves := len(p.round.Moves)
-	others, targets := p.rearrange(candidates, targets)
+	others, targets := p.rearrange(p.trustPlans(candidates, targets), targets)
 	for h := range p.neighbourhoods(others, targets, p.effort()) {
 		h.consolidate()
 	}

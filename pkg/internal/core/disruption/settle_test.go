@@ -74,6 +74,30 @@ func TestShrunkenClusterSettlesNearAFreshPlan(t *testing.T) {
 	}
 }
 
+func TestNewNodesAreLeftAsPlanned(t *testing.T) {
+	for seed := range 3 * *settleSeeds {
+		w := newWorld(seed)
+		w.addServices(1200, seed%2 == 0)
+		w.provision(t, len(w.apps)/2+1)
+		for _, node := range w.Nodes[:int(seed%3)*len(w.Nodes)/2] {
+			node.Status.Allocatable = lo.Assign(node.Status.Allocatable, fixture.Resources(fmt.Sprint("memory=", node.Status.Allocatable.Memory().Value()/100*102)))
+		}
+		if round := Decide(snapshot.Build(w.Input), defaults, Memory{}); len(round.Moves) > 0 {
+			t.Errorf("seed %d: two large plans are followed by %v, want no move", seed, summary(round)[:len(round.Moves)])
+		}
+	}
+}
+
+func TestManySmallPlansAreMerged(t *testing.T) {
+	w := newWorld(1)
+	w.addServices(300, false)
+	w.provision(t, 1)
+	before := priceOf(snapshot.Build(w.Input).Nodes)
+	if after := w.settle(t); after >= before {
+		t.Errorf("the nodes cost %v and then %v, want less; one plan costs %v", before, after, w.freshCost())
+	}
+}
+
 // A pod whose volume is in a zone that is over its spread could never be moved.
 func TestStatefulSetIsStillSpreadAfterItShrinks(t *testing.T) {
 	parts := []any{pool(), fixture.Class("gp3"), fixture.Pod("db").Times(30).Spread(corev1.LabelTopologyZone).Ephemeral(fixture.Claim("data", "gp3"))}

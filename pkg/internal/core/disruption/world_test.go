@@ -119,7 +119,11 @@ func (w *world) apply(bought []*solver.NewNode, gains []solver.Gain) {
 		b := fixture.Node(fmt.Sprint("node-", w.launched), "c.2", n.Zone)
 		b.Labels = lo.Assign(n.Plan().Labels, map[string]string{corev1.LabelHostname: b.Name})
 		b.Status.Allocatable = n.Menu.Offers[n.Offer].Type.Allocatable
-		w.Nodes, w.NodeClaims = append(w.Nodes, b.Of("general").Node), append(w.NodeClaims, claimOf(b.Node))
+		claim := claimOf(b.Of("general").Node)
+		if claim.CreationTimestamp.Time = now; n.Pods[0].Node == nil {
+			claim.Annotations[marks.Plan] = n.Claim(b.Name, "wave").Annotations[marks.Plan]
+		}
+		w.Nodes, w.NodeClaims = append(w.Nodes, b.Node), append(w.NodeClaims, claim)
 		if len(w.DaemonSets) > 0 {
 			daemon := agent().On(b.Name)
 			daemon.Name, daemon.OwnerReferences[0].Kind = "agent-"+b.Name, "DaemonSet"
