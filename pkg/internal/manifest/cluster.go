@@ -121,7 +121,7 @@ func (c *Cluster) add(e *entry) {
 		c.entries, c.byType = map[key]*entry{}, map[reflect.Type][]*entry{}
 	}
 	e.GetObjectKind().SetGroupVersionKind(schema.FromAPIVersionAndKind(e.kind.apiVersion, e.kind.name))
-	trim(e.object)
+	trimObject(e.object)
 	k := key{reflect.TypeOf(e.object), types.NamespacedName{Namespace: e.GetNamespace(), Name: e.GetName()}}
 	earlier := c.entries[k]
 	if earlier != nil {

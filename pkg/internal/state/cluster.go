@@ -55,6 +55,7 @@ type Cluster struct {
 	creating sync.Mutex
 	catalogs catalogs
 	aside    asidePods
+	memo     snapshot.Memo
 	learned  atomic.Pointer[snapshot.Learned]
 }
 

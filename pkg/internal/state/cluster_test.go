@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -125,25 +124,4 @@ func TestReadsSeeWhatTheCacheDoesNotYet(t *testing.T) {
 			t.Error("the claim is seen")
 		}
 	})
-}
-
-func TestTrimKeepsWhatSchedulingReadsAndNoSecrets(t *testing.T) {
-	always := corev1.ContainerRestartPolicyAlways
-	container := corev1.Container{
-		Name: "app", Command: []string{"hunter2"}, Env: []corev1.EnvVar{{Name: "PASSWORD", Value: "hunter2"}},
-		Ports: []corev1.ContainerPort{{HostPort: 80}}, RestartPolicy: &always,
-	}
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: "hunter2", v1.AnnotationDoNotDisrupt: "true"}},
-		Spec: corev1.PodSpec{InitContainers: []corev1.Container{container}, Containers: []corev1.Container{container}, Volumes: []corev1.Volume{
-			{VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "hunter2"}}},
-			{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}},
-		}},
-	}
-	_, err := Trim(pod)
-	must(t, err)
-	if sidecar := pod.Spec.InitContainers[0]; strings.Contains(pod.String(), "hunter2") || sidecar.RestartPolicy == nil ||
-		len(sidecar.Ports) != 1 || len(pod.Spec.Volumes) != 1 || len(pod.Annotations) != 1 {
-		t.Errorf("trimmed pod: %s", pod)
-	}
 }

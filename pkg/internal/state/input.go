@@ -37,6 +37,9 @@ func (c *Cluster) Input(ctx context.Context) (snapshot.Input, error) {
 	input := snapshot.Input{
 		Objects: objects, Settings: c.Settings, Brakes: c.Brakes.Engaged(), Live: true, Now: c.Clock.Now(),
 	}
+	if c.caches != nil { // without them, every read gives new objects
+		input.Memo = &c.memo
+	}
 	if learned := c.learned.Load(); learned != nil {
 		input.Learned = *learned
 	}

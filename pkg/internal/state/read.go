@@ -18,6 +18,7 @@ import (
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/trim"
 )
 
 const pageSize = 2000
@@ -218,8 +219,8 @@ func (c *Cluster) readLive(ctx context.Context, kind client.Object, matches func
 			if matches(object) {
 				objects = append(objects, object)
 			}
-			_, err := Trim(object)
-			return err
+			trim.Object(object.(client.Object))
+			return nil
 		})
 		if next = page.GetContinue(); next == "" || err != nil {
 			return objects, err

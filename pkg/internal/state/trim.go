@@ -1,65 +1,106 @@
 package state
 
 import (
-	"slices"
+	"reflect"
+	"sync"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/trim"
 )
 
-// Trim drops from an object, in place, the bulky parts that no decision reads: among them every environment value and
-// command. It has the form of an informer's transform.
+// Trim drops from an object, in place, what berth does not read, and has it share with its twins the parts in which
+// they are equal. Nothing may change the object afterwards. It has the form of an informer's transform.
 func Trim(object any) (any, error) {
 	meta, ok := object.(metav1.Object)
 	if !ok {
 		return object, nil
 	}
-	meta.SetManagedFields(nil)
-	delete(meta.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	trim.Object(meta)
 	switch o := object.(type) {
 	case *corev1.Pod:
-		trimPodSpec(&o.Spec)
-		trimStatuses(o.Status.InitContainerStatuses)
-		trimStatuses(o.Status.ContainerStatuses)
-		o.Status.EphemeralContainerStatuses, o.Status.PodIPs, o.Status.HostIPs = nil, nil, nil
-	case *appsv1.DaemonSet:
-		trimPodSpec(&o.Spec.Template.Spec)
-	case *corev1.PodTemplate:
-		trimPodSpec(&o.Template.Spec)
-	case *corev1.Node:
-		o.Status.Images = nil
+		shareMeta(&o.ObjectMeta)
+		spec, node, volumes, affinity := o.Spec, o.Spec.NodeName, o.Spec.Volumes, o.Spec.Affinity
+		spec.NodeName, spec.Volumes, spec.Affinity = "", nil, nil
+		o.Spec = *shared(&spec)
+		o.Spec.NodeName, o.Spec.Volumes, o.Spec.Affinity = node, volumes, affinity
+		if !ownedByDaemonSet(o) {
+			o.Spec.Affinity = shared(affinity)
+		}
+	case *corev1.PersistentVolumeClaim:
+		shareMeta(&o.ObjectMeta)
+		o.Spec.Resources, o.Status = *shared(new(o.Spec.Resources)), *shared(new(o.Status))
+	case *corev1.PersistentVolume:
+		shareMeta(&o.ObjectMeta)
+		o.Spec.Capacity = shared(&corev1.VolumeResourceRequirements{Limits: o.Spec.Capacity}).Limits
+		o.Spec.NodeAffinity = shared(o.Spec.NodeAffinity)
+	case *storagev1.VolumeAttachment:
+		shareMeta(&o.ObjectMeta)
 	}
 	return object, nil
 }
 
-func trimPodSpec(spec *corev1.PodSpec) {
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i, c := range containers {
-			containers[i] = corev1.Container{
-				Name: c.Name, Image: c.Image, Resources: c.Resources, Ports: c.Ports, RestartPolicy: c.RestartPolicy,
-			}
-			for _, mount := range c.VolumeMounts { // a drain knows a storage driver's mount pods by these
-				if mount.MountPropagation != nil {
-					containers[i].VolumeMounts = append(containers[i].VolumeMounts, mount)
-				}
-			}
-		}
-	}
-	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool {
-		return v.Projected != nil || v.ConfigMap != nil || v.Secret != nil || v.DownwardAPI != nil
-	})
-	if len(spec.Volumes) == 0 {
-		spec.Volumes = nil
-	}
-	spec.EphemeralContainers, spec.SecurityContext, spec.ImagePullSecrets, spec.DNSConfig = nil, nil, nil, nil
+// ownedByDaemonSet is true of a pod whose affinity names its own node, and so has no twin.
+func ownedByDaemonSet(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
 }
 
-func trimStatuses(statuses []corev1.ContainerStatus) {
-	for i, s := range statuses {
-		statuses[i] = corev1.ContainerStatus{
-			Name: s.Name, Ready: s.Ready, Resources: s.Resources, AllocatedResources: s.AllocatedResources,
-			State: corev1.ContainerState{Waiting: s.State.Waiting, Running: s.State.Running},
-		}
+func shareMeta(meta *metav1.ObjectMeta) {
+	meta.Labels, meta.Annotations = sharedMap(meta.Labels), sharedMap(meta.Annotations)
+	common := shared(&metav1.ObjectMeta{
+		Namespace: meta.Namespace, GenerateName: meta.GenerateName, OwnerReferences: meta.OwnerReferences, Finalizers: meta.Finalizers,
+	})
+	meta.Namespace, meta.GenerateName, meta.OwnerReferences, meta.Finalizers = common.Namespace, common.GenerateName, common.OwnerReferences, common.Finalizers
+}
+
+func sharedMap(values map[string]string) map[string]string {
+	if len(values) == 0 {
+		return nil
 	}
+	return shared(&metav1.LabelSelector{MatchLabels: values}).MatchLabels
+}
+
+// partsKept bounds a generation of parts. One that is forgotten only costs its next twin a copy of its own.
+const partsKept = 1 << 14
+
+// parts holds the values that were shared lately, by their wire form, in two generations.
+var parts struct {
+	sync.Mutex
+	young, old map[partKey]any
+}
+
+type partKey struct {
+	kind reflect.Type
+	wire string
+}
+
+// shared returns an earlier value that equals this one, or else this one.
+func shared[T any, P interface {
+	*T
+	Marshal() ([]byte, error)
+}](value P) P {
+	if value == nil {
+		return nil
+	}
+	wire, err := value.Marshal()
+	if err != nil {
+		return value
+	}
+	key := partKey{reflect.TypeFor[T](), string(wire)}
+	parts.Lock()
+	defer parts.Unlock()
+	if known, ok := parts.young[key]; ok {
+		return known.(P)
+	}
+	if known, ok := parts.old[key]; ok {
+		value = known.(P)
+	}
+	if parts.young == nil || len(parts.young) >= partsKept {
+		parts.young, parts.old = map[partKey]any{}, parts.young
+	}
+	parts.young[key] = value
+	return value
 }

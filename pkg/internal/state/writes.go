@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/trim"
 )
 
 // writes are the objects that berth has written and that a cache may not show yet.
@@ -47,7 +49,7 @@ func (w *writes) store(object client.Object, deleted *metav1.Time) {
 		return
 	}
 	next := &write{object.DeepCopyObject().(client.Object), deleted}
-	_, _ = Trim(next.object) // it never fails
+	trim.Object(next.object)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -51,11 +51,13 @@ func StageOf(pod *corev1.Pod) Stage {
 	}
 }
 
-// registersDriver recognises a CSI node plugin by the kubelet directory in which it must announce itself.
 func registersDriver(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.HostPath != nil && strings.HasSuffix(strings.TrimRight(v.HostPath.Path, "/"), "/plugins_registry")
-	})
+	return slices.ContainsFunc(pod.Spec.Volumes, IsPluginRegistry)
+}
+
+// IsPluginRegistry recognises the kubelet directory in which a CSI node plugin must announce itself.
+func IsPluginRegistry(v corev1.Volume) bool {
+	return v.HostPath != nil && strings.HasSuffix(strings.TrimRight(v.HostPath.Path, "/"), "/plugins_registry")
 }
 
 // servesMounts recognises the pods that FUSE drivers start. Most hand their mounts to the host; Mountpoint for S3 is
@@ -64,11 +66,12 @@ func servesMounts(pod *corev1.Pod) bool {
 	if _, ok := pod.Labels["s3.csi.aws.com/mountpoint-version"]; ok {
 		return true
 	}
-	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool {
-			return m.MountPropagation != nil && *m.MountPropagation == corev1.MountPropagationBidirectional
-		})
-	})
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return slices.ContainsFunc(c.VolumeMounts, ReachesHost) })
+}
+
+// ReachesHost reports whether what a container mounts under this mount appears on the host.
+func ReachesHost(m corev1.VolumeMount) bool {
+	return m.MountPropagation != nil && *m.MountPropagation == corev1.MountPropagationBidirectional
 }
 
 // OwnedBy reports whether a pod's controller is of the given kind.

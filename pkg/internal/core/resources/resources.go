@@ -163,6 +163,22 @@ func (s *Space) Requests(pod *corev1.Pod, resizes bool) Vector {
 	return v
 }
 
+// Convert returns a vector of another space in the terms of this one. The two may share memory.
+func (s *Space) Convert(from *Space, v Vector) Vector {
+	converted := slices.Clip(v[:Addresses+1])
+	var names []corev1.ResourceName
+	for dim := len(converted); dim < len(v); dim++ {
+		if v[dim] > 0 {
+			names = append(names, from.names[dim])
+		}
+	}
+	slices.Sort(names) // the other space's history must not reach the numbering
+	for _, name := range names {
+		converted.Bump(s.Dim(name), v[from.dims[name]])
+	}
+	return converted
+}
+
 // addPlain sums the requests of a pod that has only ordinary containers, which most do, without allocating.
 func (s *Space) addPlain(v *Vector, pod *corev1.Pod, resizes bool) bool {
 	spec := &pod.Spec

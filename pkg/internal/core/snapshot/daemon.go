@@ -25,18 +25,37 @@ type Daemon struct {
 	tolerations []corev1.Toleration
 }
 
-// addDaemons sizes each daemon by its newest live pod, which shows what admission added to the template.
-func (s *Snapshot) addDaemons() {
+// newestDaemons finds the newest live pod of each DaemonSet.
+func (p *podSet) newestDaemons() map[string]*corev1.Pod {
 	newest := map[string]*corev1.Pod{}
-	for _, pod := range s.Pods {
-		name := daemonSetOf(pod)
-		if name == "" || isFinished(pod) || pod.DeletionTimestamp != nil {
-			continue
+	consider := func(set string, pod *corev1.Pod) {
+		if set == "" || pod.DeletionTimestamp != nil {
+			return
 		}
-		if known := newest[name]; known == nil || cmp.Or(pod.CreationTimestamp.Compare(known.CreationTimestamp.Time), strings.Compare(pod.Name, known.Name)) > 0 {
-			newest[name] = pod
+		if known := newest[set]; known == nil || isNewer(pod, known) {
+			newest[set] = pod
 		}
 	}
+	for _, pod := range p.unbound {
+		consider(daemonSetOf(pod), pod)
+	}
+	for _, t := range p.digest.byNode {
+		for _, r := range t.residents {
+			consider(r.kin.daemonSet, r.object)
+		}
+	}
+	return newest
+}
+
+func isNewer(pod, than *corev1.Pod) bool {
+	if order := pod.CreationTimestamp.Compare(than.CreationTimestamp.Time); order != 0 {
+		return order > 0
+	}
+	return pod.Name > than.Name
+}
+
+// addDaemons sizes each daemon by its newest live pod, which shows what admission added to the template.
+func (s *Snapshot) addDaemons(newest map[string]*corev1.Pod) {
 	for _, set := range s.DaemonSets {
 		if set.DeletionTimestamp != nil {
 			continue
@@ -51,8 +70,7 @@ func (s *Snapshot) addDaemons() {
 	slices.SortFunc(s.Daemons, func(a, b *Daemon) int { return strings.Compare(a.Name, b.Name) })
 	for _, daemon := range s.Daemons {
 		daemon.Requests = s.Space.Requests(daemon.pod, false)
-		rules, _ := s.Topology.Present(daemon.pod) // a term that cannot be read keeps no pod away
-		daemon.Member = rules.Member
+		daemon.Member = s.present(daemon.pod)
 	}
 }
 

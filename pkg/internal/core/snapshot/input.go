@@ -90,6 +90,8 @@ type Input struct {
 	Brakes map[string]string
 	// Learned is the Learned of the previous snapshot, so that what nodes taught outlives them.
 	Learned Learned
+	// Memo, if set, makes a Build quicker by what earlier ones have read.
+	Memo *Memo
 
 	// Live means that kube-scheduler is at work: a pod waits for berth only once the scheduler has refused it.
 	Live bool

@@ -87,6 +87,7 @@ type Node struct {
 	installed sets.Set[string]
 	// total and used leave out the DaemonSet pods that are yet to come.
 	total, used resources.Vector
+	usage       *volume.Usage
 	// nominated are the pods for which the scheduler is making room here.
 	nominated []*Pod
 	// menu and options are set for an unlaunched claim: the offerings that it may get.

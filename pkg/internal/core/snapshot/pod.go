@@ -18,7 +18,6 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
 )
 
@@ -50,9 +49,8 @@ type Pod struct {
 	Selected *Node
 
 	spec *spec
-	// uses and member are what the pod takes and how it is counted where it is now.
-	uses   []volume.Use
-	member []*topology.Counter
+	// uses are the volumes that the pod has where it is now.
+	uses []volume.Use
 	// sharing holds the rules that come from volumes used by other pods too.
 	sharing *sharing
 	key     string
@@ -150,6 +148,8 @@ func Workloads(pods []*Pod, most int) string {
 	}
 	return strings.Join(parts, ", ")
 }
+
+func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
 func isFinished(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -8,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
 	"github.com/berth-autoscaler/berth/pkg/plan"
 )
@@ -19,42 +22,36 @@ var noVolumes = &volume.Needs{}
 // podSet takes a snapshot's pods through the steps of Build.
 type podSet struct {
 	*Snapshot
-	// present are on a node or nominated for one. placeable may be given a node; a pod can be both.
-	present, placeable []*Pod
-	specs              map[string]*spec
-	specList           []*spec
-	key                []byte
+	digest  *digest
+	unbound []*corev1.Pod
+	// kins are those of the nodes' pods.
+	kins []*kin
+	// placeable may be given a node, whether or not they have one.
+	placeable []*Pod
+	specs     map[string]*spec
+	specList  []*spec
+	key       []byte
 }
 
-func (s *Snapshot) readPods() *podSet {
-	p := &podSet{Snapshot: s, specs: map[string]*spec{}}
-	// One block, since a large cluster has very many.
-	block := make([]Pod, 0, len(s.Pods))
-	for _, object := range s.Pods {
-		node, daemon := s.nodes[object.Spec.NodeName], isDaemon(object)
-		if isFinished(object) || node == nil && (object.Spec.NodeName != "" || daemon || object.DeletionTimestamp != nil) {
-			continue
-		}
-		block = append(block, Pod{Name: object.Namespace + "/" + object.Name, Object: object, Node: node, Daemon: daemon})
-		if pod := &block[len(block)-1]; node != nil {
-			node.Pods = append(node.Pods, pod)
-		} else {
-			s.Pending = append(s.Pending, pod)
+func (s *Snapshot) readPods(d *digest) *podSet {
+	p := &podSet{Snapshot: s, digest: d, unbound: d.update(&s.Objects), specs: map[string]*spec{}}
+	block := make([]Pod, 0, len(p.unbound))
+	for _, object := range p.unbound {
+		if !isDaemon(object) && object.DeletionTimestamp == nil {
+			block = append(block, Pod{Name: nameOf(object), Object: object})
+			s.Pending = append(s.Pending, &block[len(block)-1])
 		}
 	}
 	for i := range s.Gangs {
 		for _, object := range s.Gangs[i].Pods {
-			s.Pending = append(s.Pending, &Pod{Name: object.Namespace + "/" + object.Name, Object: object, Gang: &s.Gangs[i]})
+			s.Pending = append(s.Pending, &Pod{Name: nameOf(object), Object: object, Gang: &s.Gangs[i]})
 		}
 	}
 	slices.SortFunc(s.Pending, byName)
 	s.Pending = slices.DeleteFunc(s.Pending, func(pod *Pod) bool { return !p.readWaiting(pod) })
 	waiting := len(s.Pending)
 	for _, node := range s.Nodes {
-		slices.SortFunc(node.Pods, byName)
-		for _, pod := range node.Pods {
-			p.readRunning(pod)
-		}
+		p.readResidents(node)
 	}
 	if len(s.Pending) > waiting {
 		slices.SortFunc(s.Pending, byName)
@@ -72,17 +69,22 @@ func (p *podSet) needs(pod *Pod, role volume.Role) *volume.Needs {
 	if needs.Refusal == nil && len(needs.Uses)+len(needs.Drivers) == 0 {
 		return noVolumes
 	}
-	pod.Drivers, pod.Attachments = needs.Drivers, 0
+	pod.Drivers, pod.Attachments = needs.Drivers, needs.Attachments()
 	for _, use := range needs.Uses {
 		if use.Driver != "" {
-			pod.Attachments++
 			p.Space.AttachmentDim(use.Driver)
 		}
 	}
-	if node := p.nodes[needs.Selected]; node != nil && role != volume.Future {
-		node.BindingClaims = append(node.BindingClaims, needs.Binding...)
+	if role != volume.Future {
+		p.noteBinding(&needs)
 	}
 	return new(needs)
+}
+
+func (p *podSet) noteBinding(needs *volume.Needs) {
+	if node := p.nodes[needs.Selected]; node != nil {
+		node.BindingClaims = append(node.BindingClaims, needs.Binding...)
+	}
 }
 
 // readWaiting reports whether an unbound pod is berth's concern.
@@ -100,7 +102,7 @@ func (p *podSet) readWaiting(pod *Pod) bool {
 	if nominated != nil && !nominated.Leaving && pod.Volumes.Selected == "" {
 		pod.Refusal = &volume.Refusal{Reason: plan.Preempting, Subject: "Node " + nominated.Name, Message: "the scheduler is making room for it on node " + nominated.Name}
 		pod.uses, nominated.nominated = pod.Volumes.Uses, append(nominated.nominated, pod)
-		p.addPresent(pod)
+		nominated.Member = append(nominated.Member, p.present(object)...)
 		return true
 	}
 	p.addPlaceable(pod)
@@ -113,9 +115,32 @@ func wasRefused(pod *corev1.Pod) bool {
 	})
 }
 
-func (p *podSet) readRunning(pod *Pod) {
-	pod.Requests, pod.uses = p.Space.Requests(pod.Object, true), p.needs(pod, volume.Running).Uses
-	p.addPresent(pod)
+func (p *podSet) readResidents(node *Node) {
+	t := p.digest.tenancyOf(node.Name)
+	block := make([]Pod, len(t.residents))
+	node.Pods, node.usage, node.used = make([]*Pod, len(block)), t.usage, make(resources.Vector, p.Space.Len())
+	for i, r := range t.residents {
+		if k := r.kin; k.standing == nil {
+			k.standing, p.kins = &standing{p.Space.Convert(p.digest.space, k.requests), p.present(k.sample)}, append(p.kins, k)
+		}
+		pod, held := &block[i], &t.usage.Pods[i]
+		pod.Name, pod.Object, pod.Node, pod.Daemon, pod.Requests = r.name, r.object, node, r.kin.daemon, r.kin.standing.requests
+		pod.Drivers, pod.Attachments, pod.uses = held.Drivers, held.Attachments, held.Uses
+		node.Pods[i] = pod
+		node.used.Add(pod.Requests, 1)
+		if node.Leaving || p.ForMoves {
+			p.readMovable(pod)
+		}
+	}
+	for _, attached := range t.usage.Counts {
+		node.used.Bump(p.Space.AttachmentDim(attached.Driver), attached.Count)
+	}
+	for i := range t.usage.Binding {
+		p.noteBinding(&t.usage.Binding[i])
+	}
+}
+
+func (p *podSet) readMovable(pod *Pod) {
 	// In a live cluster nothing brings back a pod that has no controller.
 	leaving := pod.Node.Leaving && (!p.Live || metav1.GetControllerOfNoCopy(pod.Object) != nil)
 	if !leaving && !p.ForMoves || !pod.Movable() {
@@ -128,9 +153,10 @@ func (p *podSet) readRunning(pod *Pod) {
 	}
 }
 
-func (p *podSet) addPresent(pod *Pod) {
-	rules, _ := p.Topology.Present(pod.Object) // a term that cannot be read keeps no pod away
-	pod.member, p.present = rules.Member, append(p.present, pod)
+// present declares the rules of a pod that stays where it is, and returns the counters that it joins by them.
+func (s *Snapshot) present(pod *corev1.Pod) []*topology.Counter {
+	rules, _ := s.Topology.Present(pod) // a term that cannot be read keeps no pod away
+	return rules.Member
 }
 
 func (p *podSet) addPlaceable(pod *Pod) {
@@ -180,8 +206,27 @@ func (p *podSet) count() {
 	if len(p.Topology.Counters) == 0 {
 		return
 	}
-	for _, pod := range p.present {
-		pod.member = p.Topology.Matching(pod.member, pod.Object, pod.Object.DeletionTimestamp != nil)
+	matching := func(found []*topology.Counter, pod *corev1.Pod) []*topology.Counter {
+		return p.Topology.Matching(found, pod, pod.DeletionTimestamp != nil)
+	}
+	ordinalsCount := slices.ContainsFunc(ordinalLabels, p.Topology.Reads)
+	for _, k := range p.kins {
+		if !k.numbered || !ordinalsCount {
+			k.standing.member = matching(k.standing.member, k.sample)
+		}
+	}
+	var member []*topology.Counter
+	for _, node := range p.Nodes {
+		member = member[:0]
+		for _, r := range cmp.Or(p.digest.byNode[node.Name], vacant).residents {
+			if member = append(member, r.kin.standing.member...); ordinalsCount && r.kin.numbered {
+				member = matching(member, r.object)
+			}
+		}
+		for _, pod := range node.nominated {
+			member = matching(member, pod.Object)
+		}
+		node.Member = append(node.Member, member...)
 	}
 	for _, daemon := range p.Daemons {
 		daemon.Member = p.Topology.Matching(daemon.Member, daemon.pod, false)

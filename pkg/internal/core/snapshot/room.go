@@ -20,9 +20,9 @@ import (
 // completeNodes works out how much room each node has left, and where it stands among the domains.
 func (s *Snapshot) completeNodes() {
 	for _, n := range s.Nodes {
-		n.addUp(s.Space)
+		n.addNominated(s.Space)
+		n.addIdleAttachments(s.Space)
 	}
-	s.addAttachments()
 	installed := sets.New[string]()
 	labels := make([]requirements.Labels, len(s.Nodes))
 	for i, n := range s.Nodes {
@@ -48,15 +48,14 @@ func (s *Snapshot) completeNodes() {
 	}
 }
 
-func (n *Node) addUp(space *resources.Space) {
-	for _, pod := range slices.Concat(n.Pods, n.nominated) {
+func (n *Node) addNominated(space *resources.Space) {
+	if n.Attached = n.usage.Attached; len(n.nominated) > 0 {
+		n.Attached = n.Attached.Clone()
+	}
+	for _, pod := range n.nominated {
 		n.used.Add(pod.Requests, 1)
-		n.Member = append(n.Member, pod.member...)
 		for _, use := range pod.uses {
 			if use.Driver != "" && !n.Attached.Has(use.Attachment) {
-				if n.Attached == nil {
-					n.Attached = sets.New[volume.Attachment]()
-				}
 				n.Attached.Insert(use.Attachment)
 				n.used.Bump(space.AttachmentDim(use.Driver), 1)
 			}
@@ -64,19 +63,11 @@ func (n *Node) addUp(space *resources.Space) {
 	}
 }
 
-// addAttachments counts, as the scheduler does, the attachments that no pod on their node uses.
-func (s *Snapshot) addAttachments() {
-	for _, attachment := range s.Attachments {
-		n, name := s.nodes[attachment.Spec.NodeName], attachment.Spec.Source.PersistentVolumeName
-		if n == nil || name == nil {
-			continue
-		}
-		if !attachment.Status.Attached && attachment.DeletionTimestamp == nil {
-			n.Attaching = append(n.Attaching, *name)
-			slices.Sort(n.Attaching)
-		}
-		id := s.volumes.AttachmentOf(*name)
-		if dim, wanted := s.Space.KnownAttachmentDim(id.Driver); wanted && !n.Attached.Has(id) {
+// addIdleAttachments counts, as the scheduler does, the attachments that no pod on the node uses.
+func (n *Node) addIdleAttachments(space *resources.Space) {
+	n.Attaching = slices.Clip(n.usage.Attaching)
+	for _, id := range n.usage.Idle {
+		if dim, wanted := space.KnownAttachmentDim(id.Driver); wanted && !n.Attached.Has(id) {
 			n.used.Bump(dim, 1)
 		}
 	}

@@ -26,19 +26,36 @@ func (p *podSet) share() {
 			users[use.Attachment]++
 		}
 	}
-	for _, pod := range p.present {
-		for _, use := range pod.uses {
-			if _, wanted := users[use.Attachment]; wanted && pod.spec == nil {
-				users[use.Attachment]++
+	if len(users) == 0 {
+		return
+	}
+	type holding struct {
+		node *Node
+		use  *volume.Use
+	}
+	var held []holding
+	for _, node := range p.Nodes {
+		for _, pods := range [...][]*Pod{node.nominated, node.Pods} {
+			for _, pod := range pods {
+				for i := range pod.uses {
+					use := &pod.uses[i]
+					if _, wanted := users[use.Attachment]; !wanted {
+						continue
+					}
+					if pod.spec == nil {
+						users[use.Attachment]++
+					}
+					// A pod on its way out still holds an exclusive volume, but draws nobody to its node.
+					if pod.Object.DeletionTimestamp == nil || use.Sharing >= volume.ReadersOnly {
+						held = append(held, holding{node, use})
+					}
+				}
 			}
 		}
 	}
-	for _, pod := range p.present {
-		for _, use := range pod.uses {
-			// A pod on its way out still holds an exclusive volume, but draws nobody to its node.
-			if users[use.Attachment] > 1 && (pod.Object.DeletionTimestamp == nil || use.Sharing >= volume.ReadersOnly) {
-				pod.member = append(pod.member, p.rulesOf(use).Member...)
-			}
+	for _, h := range held {
+		if users[h.use.Attachment] > 1 {
+			h.node.Member = append(h.node.Member, p.rulesOf(*h.use).Member...)
 		}
 	}
 	for _, pod := range p.placeable {

@@ -30,6 +30,7 @@ type Snapshot struct {
 	Topology *topology.Registry
 	Aliases  requirements.Aliases
 
+	// volumes is the digest's, and so is set only during Build.
 	volumes *volume.Index
 	pools   map[string]*Pool
 	nodes   map[string]*Node
@@ -41,26 +42,36 @@ type Snapshot struct {
 // Build makes a snapshot. It never fails: an odd object costs a warning, or its own pod a reason.
 func Build(in Input) *Snapshot {
 	s := &Snapshot{Input: in, Space: resources.NewSpace(), Topology: topology.NewRegistry(in.Namespaces), masks: map[string]*Mask{}}
+	in.Memo.lend(in.ForMoves, s.build)
+	slices.Sort(s.Warnings)
+	s.Warnings = slices.Compact(s.Warnings)
+	return s
+}
+
+func (s *Snapshot) build(d *digest) {
+	in := &s.Input
 	s.learnTopologyKeys()
 	s.addPools()
-	s.volumes = volume.NewIndex(volume.Objects{
+	s.volumes = &d.volumes
+	s.volumes.Update(volume.Objects{
 		Claims: in.Claims, Volumes: in.Volumes, Classes: in.StorageClasses, CSINodes: in.CSINodes,
 		Drivers: in.CSIDrivers, Capacities: in.StorageCapacities, Declared: s.declaredClasses(),
 	})
 	s.addNodes()
 
 	// Counters and dimensions must all be known before any pod is matched or any node is sized.
-	pods := s.readPods()
-	s.addDaemons()
+	pods := s.readPods(d)
+	s.addDaemons(pods.newestDaemons())
 	pods.share()
 	pods.count()
 	s.learnSizes()
 	s.addMenus(pods.selectors())
 	s.completeNodes()
 	pods.shape()
-	slices.Sort(s.Warnings)
-	s.Warnings = slices.Compact(s.Warnings)
-	return s
+	for _, k := range pods.kins {
+		k.standing = nil
+	}
+	s.volumes = nil
 }
 
 // Node finds a node by its own name or its claim's. It returns nil if there is none.

@@ -58,7 +58,11 @@ func appendSpecKey(key []byte, pod *corev1.Pod) []byte {
 			key = append(key, 0)
 		}
 	}
-	for port := range topology.HostPorts(&pod.Spec) {
+	return appendHostPorts(key, &pod.Spec)
+}
+
+func appendHostPorts(key []byte, spec *corev1.PodSpec) []byte {
+	for port := range topology.HostPorts(spec) {
 		key = append(append(append(binary.AppendVarint(append(key, 'p'), int64(port.HostPort)), port.Protocol...), port.HostIP...), 0)
 	}
 	return key

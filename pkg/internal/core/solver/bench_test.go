@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -107,37 +106,4 @@ func BenchmarkSolve(b *testing.B) {
 		}
 	}
 	b.Run("spot/3000", func(b *testing.B) { benchmarkSolve(b, realCluster("spread", v1.CapacityTypeSpot, 3000, 1)) })
-}
-
-// BenchmarkFullCluster plans 100 new pods beside 30 running pods a node, a third of them with a volume.
-func BenchmarkFullCluster(b *testing.B) {
-	for _, nodes := range []int{500, 5000} {
-		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
-			parts := given(pool("p"), class("gp3"), pod("web").Spread(zone).Times(60), pod("db", "cpu=3").Ephemeral(claim("data", "gp3")).Times(40))
-			for n := range nodes {
-				name, in := fmt.Sprint("node-", n), fixture.Zones[n%3]
-				parts = append(parts, node(name, "m.32", in).Of("p"))
-				for i := range 30 {
-					running := pod(fmt.Sprint("pod-", n, "-", i)).App(fmt.Sprint("app-", (n*30+i)%1000)).On(name)
-					if parts = append(parts, running); i%3 == 0 {
-						parts = append(parts, claim(running.Name, "gp3").BoundIn(in))
-						running.Mounts(running.Name)
-					}
-				}
-			}
-			in := fixture.Input(parts)
-			b.Run("solve", func(b *testing.B) {
-				snap := snapshot.Build(in)
-				for b.Loop() {
-					solver.Solve(snap)
-				}
-			})
-			b.Run("snapshot+solve", func(b *testing.B) {
-				benchmarkSolve(b, in)
-				var memory runtime.MemStats
-				runtime.ReadMemStats(&memory)
-				b.ReportMetric(float64(memory.HeapSys>>20), "heap-MiB")
-			})
-		})
-	}
 }

@@ -80,6 +80,8 @@ type Registry struct {
 	// byLabel finds the counters that a pod with this label may belong to; unindexed are all the others.
 	byLabel   map[label][]*Counter
 	unindexed []*Counter
+	// read holds the keys of the pod labels that some counter reads.
+	read map[string]bool
 }
 
 // NewRegistry returns a registry with no counters.
@@ -87,7 +89,7 @@ func NewRegistry(namespaces []*corev1.Namespace) *Registry {
 	r := &Registry{
 		Keys:       []string{"", corev1.LabelHostname, corev1.LabelTopologyZone},
 		namespaces: map[string]labels.Set{}, byName: map[string]*Counter{}, filters: map[string]*Filter{},
-		domains: map[string]int32{}, byLabel: map[label][]*Counter{},
+		domains: map[string]int32{}, byLabel: map[label][]*Counter{}, read: map[string]bool{},
 	}
 	for _, namespace := range namespaces {
 		r.namespaces[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name})
@@ -134,8 +136,17 @@ func (r *Registry) counter(name string, fresh Counter) *Counter {
 	if len(c.matchers) > 0 {
 		r.index(c)
 	}
+	for _, m := range c.matchers {
+		all, _ := m.selector.Requirements()
+		for _, requirement := range all {
+			r.read[requirement.Key()] = true
+		}
+	}
 	return c
 }
+
+// Reads reports whether some counter reads a label of pods.
+func (r *Registry) Reads(key string) bool { return r.read[key] }
 
 // index files a counter under one label that all its pods have, the one with the fewest counters so far.
 func (r *Registry) index(c *Counter) {

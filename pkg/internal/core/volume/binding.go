@@ -3,6 +3,7 @@ package volume
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -35,8 +36,6 @@ type Choice struct {
 // Shelf lists the free volumes that suit a claim, smallest first. Like claims share one.
 type Shelf struct {
 	Volumes []Static
-	// Reserved means that the one volume names the claim, so no other is looked at.
-	Reserved bool
 }
 
 // Static is a volume that exists and is not bound.
@@ -46,15 +45,18 @@ type Static struct {
 }
 
 func (x *Index) shelfFor(name types.NamespacedName, claim *corev1.PersistentVolumeClaim, class string) *Shelf {
-	if len(x.reserved[name])+len(x.unclaimed[class]) == 0 {
+	if len(x.promised[name])+len(x.unclaimed[class]) == 0 {
 		return nil
 	}
 	// The scheduler's matcher reads the class from the claim, where a template or a late default has none.
 	probe := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name, UID: claim.UID}, Spec: claim.Spec}
 	probe.Spec.StorageClassName = &class
-	for _, pv := range x.reserved[name] {
-		if suits(probe, pv) {
-			return &Shelf{Volumes: []Static{{Object: pv, Reach: reachOf(pv)}}, Reserved: true}
+	if stored := x.claims[name].read(nil); stored != nil && stored.Spec.VolumeName == "" {
+		// A volume that names the claim is the only one that it can get.
+		for _, pv := range slices.SortedFunc(slices.Values(x.promised[name]), smallestFirst) {
+			if suits(probe, pv) {
+				return &Shelf{Volumes: []Static{{Object: pv, Reach: reachOf(pv)}}}
+			}
 		}
 	}
 	key := fmt.Sprint(class, claim.Spec.AccessModes, claim.Spec.Resources.Requests.Storage().Value(), claim.Spec.Selector.String(),
@@ -62,7 +64,7 @@ func (x *Index) shelfFor(name types.NamespacedName, claim *corev1.PersistentVolu
 	shelf, ok := x.shelves[key]
 	if !ok {
 		var volumes []Static
-		for _, pv := range x.unclaimed[class] {
+		for _, pv := range slices.SortedFunc(maps.Keys(x.unclaimed[class]), smallestFirst) {
 			if suits(probe, pv) {
 				volumes = append(volumes, Static{Object: pv, Reach: reachOf(pv)})
 			}

@@ -22,14 +22,6 @@ type Attachment struct {
 	Handle string
 }
 
-// AttachmentOf identifies a volume by name. It is the zero value if there is no such volume.
-func (x *Index) AttachmentOf(name string) Attachment {
-	if pv := x.volumes[name]; pv != nil {
-		return attachmentOf(pv)
-	}
-	return Attachment{}
-}
-
 func attachmentOf(pv *corev1.PersistentVolume) Attachment {
 	switch {
 	case pv.Spec.CSI != nil:

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	volumehelper "k8s.io/component-helpers/storage/volume"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/seen"
 )
 
 // Objects are the storage objects of a cluster.
@@ -26,18 +28,22 @@ type Objects struct {
 	Declared sets.Set[string]
 }
 
-// Index answers questions about a cluster's storage. It caches as it goes, so it serves one goroutine.
+// Index answers questions about a cluster's storage, as of its last Update. It serves one goroutine at a time.
 type Index struct {
-	claims       map[types.NamespacedName]*corev1.PersistentVolumeClaim
-	volumes      map[string]*corev1.PersistentVolume
+	// What comes from claims and volumes lasts from one Update to the next.
+	knownClaims  seen.Set[*corev1.PersistentVolumeClaim]
+	knownVolumes seen.Set[*corev1.PersistentVolume]
+	claims       map[types.NamespacedName]*entry[corev1.PersistentVolumeClaim]
+	volumes      map[string]*entry[corev1.PersistentVolume]
+	// promised holds the volumes that name a claim, and unclaimed the others, by class.
+	promised  map[types.NamespacedName][]*corev1.PersistentVolume
+	unclaimed volumesBy
+	// pinned holds volumes by each value that their node affinity asks for, and local the node-local ones by class.
+	pinned, local volumesBy
+
 	classes      map[string]*storagev1.StorageClass
 	defaultClass string
 	declared     sets.Set[string]
-
-	// unclaimed lists by class, smallest first, the volumes that no claim has taken.
-	unclaimed map[string][]*corev1.PersistentVolume
-	// reserved are the volumes that name a claim which is not bound yet.
-	reserved map[types.NamespacedName][]*corev1.PersistentVolume
 
 	capacities    map[string][]*storagev1.CSIStorageCapacity
 	trackCapacity sets.Set[string]
@@ -47,23 +53,63 @@ type Index struct {
 	shelves      map[string]*Shelf
 }
 
-// NewIndex indexes the objects.
-func NewIndex(objects Objects) *Index {
-	x := &Index{
-		claims:  make(map[types.NamespacedName]*corev1.PersistentVolumeClaim, len(objects.Claims)),
-		volumes: make(map[string]*corev1.PersistentVolume, len(objects.Volumes)),
-		classes: map[string]*storagev1.StorageClass{}, defaultClass: DefaultClass(objects.Classes), declared: objects.Declared,
-		unclaimed: map[string][]*corev1.PersistentVolume{}, reserved: map[types.NamespacedName][]*corev1.PersistentVolume{},
-		capacities: map[string][]*storagev1.CSIStorageCapacity{}, trackCapacity: sets.New[string](), csiDrivers: sets.New[string](),
-		provisioning: map[sizedClass][]Constraint{}, shelves: map[string]*Shelf{},
+// entry is an object, and whether an Update has since replaced or removed it.
+type entry[T any] struct {
+	object *T
+	gone   bool
+}
+
+// read returns the object of an entry that may be nil, and notes it in a basis that may be nil.
+func (e *entry[T]) read(b *basis) *T {
+	if e == nil {
+		b.pass()
+		return nil
 	}
-	for _, claim := range objects.Claims {
-		x.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
+	if b != nil {
+		b.gone = append(b.gone, &e.gone)
 	}
+	return e.object
+}
+
+func retire[K comparable, T any](entries map[K]*entry[T], key K) {
+	if e := entries[key]; e != nil {
+		e.gone = true
+		delete(entries, key)
+	}
+}
+
+type volumesBy map[string]sets.Set[*corev1.PersistentVolume]
+
+func (v volumesBy) add(key string, pv *corev1.PersistentVolume) {
+	if v[key] == nil {
+		v[key] = sets.New[*corev1.PersistentVolume]()
+	}
+	v[key].Insert(pv)
+}
+
+func (v volumesBy) remove(key string, pv *corev1.PersistentVolume) {
+	if v[key].Delete(pv).Len() == 0 {
+		delete(v, key)
+	}
+}
+
+// Update makes the index that of these objects. It does not read again a claim or volume whose address it knows.
+func (x *Index) Update(objects Objects) {
+	if x.claims == nil {
+		x.claims = make(map[types.NamespacedName]*entry[corev1.PersistentVolumeClaim], len(objects.Claims))
+		x.volumes = make(map[string]*entry[corev1.PersistentVolume], len(objects.Volumes))
+		x.promised = make(map[types.NamespacedName][]*corev1.PersistentVolume, len(objects.Volumes))
+		x.unclaimed, x.pinned, x.local = volumesBy{}, volumesBy{}, volumesBy{}
+	}
+	x.updateClaims(objects.Claims)
+	x.updateVolumes(objects.Volumes)
+
+	x.classes, x.defaultClass, x.declared = map[string]*storagev1.StorageClass{}, DefaultClass(objects.Classes), objects.Declared
+	x.capacities, x.trackCapacity, x.csiDrivers = map[string][]*storagev1.CSIStorageCapacity{}, sets.New[string](), sets.New[string]()
+	x.provisioning, x.shelves = map[sizedClass][]Constraint{}, map[string]*Shelf{}
 	for _, class := range objects.Classes {
 		x.classes[class.Name] = class
 	}
-	x.addVolumes(objects.Volumes)
 	for _, capacity := range objects.Capacities {
 		x.capacities[capacity.StorageClassName] = append(x.capacities[capacity.StorageClassName], capacity)
 	}
@@ -81,25 +127,51 @@ func NewIndex(objects Objects) *Index {
 			x.csiDrivers.Insert(driver.Name)
 		}
 	}
-	return x
 }
 
-func (x *Index) addVolumes(volumes []*corev1.PersistentVolume) {
-	for _, pv := range volumes {
-		x.volumes[pv.Name] = pv
-		if ref := pv.Spec.ClaimRef; ref == nil {
-			class := volumehelper.GetPersistentVolumeClass(pv)
-			x.unclaimed[class] = append(x.unclaimed[class], pv)
-		} else if claim := x.claimOf(pv); claim != nil && claim.Spec.VolumeName == "" {
-			name := types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}
-			x.reserved[name] = append(x.reserved[name], pv)
+func (x *Index) updateClaims(claims []*corev1.PersistentVolumeClaim) {
+	added, gone := x.knownClaims.Compare(claims)
+	for _, claim := range gone {
+		retire(x.claims, types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name})
+	}
+	for _, claim := range added {
+		x.knownClaims.Add(claim)
+		x.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = &entry[corev1.PersistentVolumeClaim]{object: claim}
+	}
+}
+
+func (x *Index) updateVolumes(volumes []*corev1.PersistentVolume) {
+	added, gone := x.knownVolumes.Compare(volumes)
+	for _, pv := range gone {
+		retire(x.volumes, pv.Name)
+		x.file(pv, volumesBy.remove)
+		if name, ok := claimNameOf(pv); ok {
+			x.promised[name] = slices.DeleteFunc(x.promised[name], func(other *corev1.PersistentVolume) bool { return other == pv })
+			if len(x.promised[name]) == 0 {
+				delete(x.promised, name)
+			}
 		}
 	}
-	for _, list := range x.unclaimed {
-		slices.SortFunc(list, smallestFirst)
+	for _, pv := range added {
+		x.knownVolumes.Add(pv)
+		x.volumes[pv.Name] = &entry[corev1.PersistentVolume]{object: pv}
+		x.file(pv, volumesBy.add)
+		if name, ok := claimNameOf(pv); ok {
+			x.promised[name] = append(x.promised[name], pv)
+		}
 	}
-	for _, list := range x.reserved {
-		slices.SortFunc(list, smallestFirst)
+}
+
+// file adds a volume to the groups that it belongs in, or removes it from them.
+func (x *Index) file(pv *corev1.PersistentVolume, change func(volumesBy, string, *corev1.PersistentVolume)) {
+	if pv.Spec.ClaimRef == nil {
+		change(x.unclaimed, volumehelper.GetPersistentVolumeClass(pv), pv)
+	}
+	if isNodeLocal(pv) {
+		change(x.local, volumehelper.GetPersistentVolumeClass(pv), pv)
+	}
+	for value := range askedValues(pv) {
+		change(x.pinned, value, pv)
 	}
 }
 
@@ -107,10 +179,17 @@ func smallestFirst(a, b *corev1.PersistentVolume) int {
 	return cmp.Or(a.Spec.Capacity.Storage().Cmp(*b.Spec.Capacity.Storage()), strings.Compare(a.Name, b.Name))
 }
 
+func claimNameOf(pv *corev1.PersistentVolume) (name types.NamespacedName, claimed bool) {
+	if ref := pv.Spec.ClaimRef; ref != nil {
+		return types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}, true
+	}
+	return name, false
+}
+
 // claimOf returns the claim that a volume names, or nil.
 func (x *Index) claimOf(pv *corev1.PersistentVolume) *corev1.PersistentVolumeClaim {
-	if ref := pv.Spec.ClaimRef; ref != nil {
-		return x.claims[types.NamespacedName{Namespace: ref.Namespace, Name: ref.Name}]
+	if name, ok := claimNameOf(pv); ok {
+		return x.claims[name].read(nil)
 	}
 	return nil
 }

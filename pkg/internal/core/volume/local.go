@@ -1,7 +1,9 @@
 package volume
 
 import (
+	"cmp"
 	"fmt"
+	"iter"
 	"math"
 	"path"
 	"slices"
@@ -10,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
@@ -91,50 +94,67 @@ func (x *Index) LocalVolumes(nodes []requirements.Labels) map[int][]string {
 	if len(nodes) == 0 {
 		return nil
 	}
-	byValue := map[string][]int{}
-	for i, node := range nodes {
-		byValue[node.Name] = append(byValue[node.Name], i)
-		if hostname := node.Values[corev1.LabelHostname]; hostname != node.Name && hostname != "" {
-			byValue[hostname] = append(byValue[hostname], i)
-		}
-	}
 	held := map[int][]string{}
-	for _, pv := range x.volumes {
-		if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
-			continue
-		}
-		named := namedNodes(pv, byValue)
-		if named == nil && !isNodeLocal(pv) || !x.holdsLastingData(pv) {
-			continue
+	hold := func(pv *corev1.PersistentVolume, from, to int) {
+		if !x.holdsLastingData(pv) {
+			return
 		}
 		selector := requirements.FromVolumeTerms(pv.Spec.NodeAffinity.Required.NodeSelectorTerms)
-		for i := range nodes {
-			if (named == nil || slices.Contains(named, i)) && selector.Matches(nodes[i]) {
+		for i := from; i < to; i++ {
+			if selector.Matches(nodes[i]) {
 				held[i] = append(held[i], pv.Name)
 			}
 		}
 	}
-	for _, names := range held {
+	// A volume that gives a node's name or hostname, under whatever key, is tried only on the nodes that it names.
+	named := sets.New[*corev1.PersistentVolume]()
+	for i, node := range nodes {
+		for _, name := range slices.Compact([]string{node.Name, cmp.Or(node.Values[corev1.LabelHostname], node.Name)}) {
+			for pv := range x.pinned[name] {
+				named.Insert(pv)
+				hold(pv, i, i+1)
+			}
+		}
+	}
+	for _, volumes := range x.local {
+		for pv := range volumes {
+			if !named.Has(pv) && !namesHosts(pv) {
+				hold(pv, 0, len(nodes))
+			}
+		}
+	}
+	for i, names := range held {
 		slices.Sort(names)
+		held[i] = slices.Compact(names)
 	}
 	return held
 }
 
-// namedNodes finds the nodes whose name or hostname a volume's affinity gives, under whatever key.
-func namedNodes(pv *corev1.PersistentVolume, byValue map[string][]int) []int {
-	var named []int
-	for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
-		for _, expressions := range [...][]corev1.NodeSelectorRequirement{term.MatchExpressions, term.MatchFields} {
-			for _, e := range expressions {
+// namesHosts reports whether only nodes whose hostname a volume gives can reach it.
+func namesHosts(pv *corev1.PersistentVolume) bool {
+	return !slices.ContainsFunc(pv.Spec.NodeAffinity.Required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(term.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
+			return e.Key == corev1.LabelHostname && e.Operator == corev1.NodeSelectorOpIn
+		})
+	})
+}
+
+// askedValues yields the values that a volume's node affinity asks for, under whatever key.
+func askedValues(pv *corev1.PersistentVolume) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if pv.Spec.NodeAffinity == nil || pv.Spec.NodeAffinity.Required == nil {
+			return
+		}
+		for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
+			for _, e := range slices.Concat(term.MatchExpressions, term.MatchFields) {
 				for _, value := range e.Values {
-					if e.Operator == corev1.NodeSelectorOpIn {
-						named = append(named, byValue[value]...)
+					if e.Operator == corev1.NodeSelectorOpIn && !yield(value) {
+						return
 					}
 				}
 			}
 		}
 	}
-	return named
 }
 
 func (x *Index) holdsLastingData(pv *corev1.PersistentVolume) bool {
@@ -158,8 +178,8 @@ func (x *Index) Published(class string, node requirements.Labels) bool {
 	if x.classes[class] != nil && x.classes[class].Provisioner != volumehelper.NotSupportedProvisioner {
 		return false
 	}
-	for _, pv := range x.volumes {
-		if volumehelper.GetPersistentVolumeClass(pv) == class && isNodeLocal(pv) && requirements.MatchAll(reachOf(pv), node) {
+	for pv := range x.local[class] {
+		if requirements.MatchAll(reachOf(pv), node) {
 			return true
 		}
 	}

@@ -34,6 +34,16 @@ type Needs struct {
 	Binding  []string
 }
 
+// Attachments is the number of the volumes that a driver serves.
+func (n *Needs) Attachments() (count int) {
+	for _, use := range n.Uses {
+		if use.Driver != "" {
+			count++
+		}
+	}
+	return count
+}
+
 // Refusal says why a pod gets no node.
 type Refusal struct {
 	Reason plan.Reason
@@ -114,13 +124,15 @@ const (
 )
 
 // Needs reads a pod's volumes.
-func (x *Index) Needs(pod *corev1.Pod, role Role) Needs {
-	r := reader{Index: x, pod: pod, role: role}
+func (x *Index) Needs(pod *corev1.Pod, role Role) Needs { return x.read(pod, role, nil) }
+
+func (x *Index) read(pod *corev1.Pod, role Role, basis *basis) Needs {
+	r := reader{Index: x, pod: pod, role: role, basis: basis}
 	for i := range pod.Spec.Volumes {
 		switch source := &pod.Spec.Volumes[i]; {
 		case source.PersistentVolumeClaim != nil:
 			name := types.NamespacedName{Namespace: pod.Namespace, Name: source.PersistentVolumeClaim.ClaimName}
-			r.addClaim(name, x.claims[name], false)
+			r.addClaim(name, x.claims[name].read(basis), false)
 		case source.Ephemeral != nil && source.Ephemeral.VolumeClaimTemplate != nil:
 			r.addEphemeral(source)
 		default:
@@ -136,6 +148,7 @@ type reader struct {
 	pod   *corev1.Pod
 	role  Role
 	needs Needs
+	basis *basis
 }
 
 func (r *reader) refuse(reason plan.Reason, claim types.NamespacedName, format string, args ...any) {
@@ -189,7 +202,7 @@ func networkDisk(handle string, readOnly bool) Use {
 
 func (r *reader) addEphemeral(source *corev1.Volume) {
 	name := types.NamespacedName{Namespace: r.pod.Namespace, Name: r.pod.Name + "-" + source.Name}
-	claim := r.claims[name]
+	claim := r.claims[name].read(r.basis)
 	if claim == nil || r.role == Future {
 		template := source.Ephemeral.VolumeClaimTemplate
 		claim = &corev1.PersistentVolumeClaim{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
@@ -217,7 +230,7 @@ func (r *reader) addClaim(name types.NamespacedName, claim *corev1.PersistentVol
 		r.addUnbound(name, claim, future)
 		return
 	}
-	pv := r.volumes[claim.Spec.VolumeName]
+	pv := r.volumes[claim.Spec.VolumeName].read(r.basis)
 	if pv == nil {
 		r.refuse(plan.VolumeNotFound, name, "is bound to volume %s, which does not exist", claim.Spec.VolumeName)
 		r.use(Use{Attachment: Attachment{Driver: r.driverOf(r.classes[r.className(claim)]), Handle: name.String()}, Claim: name})
@@ -239,6 +252,7 @@ func (r *reader) addClaim(name types.NamespacedName, claim *corev1.PersistentVol
 }
 
 func (r *reader) addUnbound(name types.NamespacedName, claim *corev1.PersistentVolumeClaim, future bool) {
+	r.basis.pass()
 	className := r.className(claim)
 	class := r.classes[className]
 	use := Use{Attachment: Attachment{Driver: r.driverOf(class), Handle: name.String()}, Sharing: sharingOf(claim.Spec.AccessModes, OneZone), Claim: name}
