@@ -103,35 +103,46 @@ next:
 
 // leaveVariety shrinks a bin to what the other offerings that its launch must allow can hold too.
 func (r *run) leaveVariety(m *market, s *sale) bool {
-	type candidate struct {
-		offer int
-		cover float64
-		room  packer.Vec
-	}
-	var candidates []candidate
 	var rooms []packer.Vec
-	for offer := range s.lane.All() {
-		best := candidate{offer: offer}
+	// nearest returns the offering's room that covers most of the bin, and how much.
+	nearest := func(offer int) (best packer.Vec, most float64) {
 		rooms = m.roomsOf(rooms[:0], s.menu.Size(offer))
-		for _, room := range rooms {
+		for i := range rooms {
 			cover := 1.0
 			for d := range m.dims {
-				if room[d] < s.bin.Room[d] {
-					cover = min(cover, room[d]/s.bin.Room[d])
+				if rooms[i][d] < s.bin.Room[d] {
+					cover = min(cover, rooms[i][d]/s.bin.Room[d])
 				}
 			}
-			if cover > best.cover {
-				best.cover, best.room = cover, room
+			if cover > most {
+				best, most = rooms[i], cover
 			}
 		}
-		if best.cover > 0 {
-			candidates = append(candidates, best)
-		}
+		return best, most
 	}
-	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.cover, a.cover) })
 	core, relaxed := r.variety(s.menu, s.offer, func(yield func(int) bool) {
-		for _, c := range candidates {
-			if r.ledger.short(r.ledger.chargesFor(s.menu, s.offer, c.offer), nil) < 0 && !yield(c.offer) {
+		offer := func(other int) bool {
+			return r.ledger.short(r.ledger.chargesFor(s.menu, s.offer, other), nil) >= 0 || yield(other)
+		}
+		// Those that cover the whole bin come first, and mostly there are enough of them.
+		type candidate struct {
+			offer int
+			cover float64
+		}
+		var partial []candidate
+		for other := range s.lane.All() {
+			if s.menu.Offers[other].CapacityType != s.menu.Offers[s.offer].CapacityType {
+				continue
+			}
+			if _, cover := nearest(other); cover == 1 && !offer(other) {
+				return
+			} else if cover > 0 && cover < 1 {
+				partial = append(partial, candidate{other, cover})
+			}
+		}
+		slices.SortFunc(partial, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.cover, a.cover), a.offer-b.offer) })
+		for _, c := range partial {
+			if !offer(c.offer) {
 				return
 			}
 		}
@@ -139,13 +150,13 @@ func (r *run) leaveVariety(m *market, s *sale) bool {
 	if relaxed && !r.snap.Settings.RelaxMinValues {
 		return false
 	}
-	for _, c := range candidates {
-		if slices.Contains(core[1:], c.offer) {
-			for d := range m.dims {
-				s.bin.Room[d] = min(s.bin.Room[d], c.room[d])
-			}
+	shrunk := s.bin.Room
+	for _, other := range core[1:] {
+		room, _ := nearest(other)
+		for d := range m.dims {
+			shrunk[d] = min(shrunk[d], room[d])
 		}
 	}
-	s.bin.Charges = r.ledger.chargesFor(s.menu, core...)
+	s.bin.Room, s.bin.Charges = shrunk, r.ledger.chargesFor(s.menu, core...)
 	return true
 }
