@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"sync"
@@ -66,6 +67,9 @@ func (o *Operator) Run(ctx context.Context, config *rest.Config) error {
 	}
 	metrics.BuildInfo.WithLabelValues(version.Version(), runtime.Version(), runtime.GOARCH, version.Commit()).Set(1)
 	metrics.Panics.WithLabelValues() // served as 0 from the start: alerts need that to see the first, and to tell berth from Karpenter
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(state.GCPercent)
+	}
 	if limit := o.options.MemoryLimit; limit > 0 {
 		debug.SetMemoryLimit(limit / 10 * 9)
 	}

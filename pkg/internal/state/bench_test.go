@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -32,6 +33,7 @@ import (
 // snapshot and plans. Between batches the cluster changes, and now and then disruption takes its own snapshot.
 // The peak is the process's, so run one size in a process, and enough batches for several collections.
 func BenchmarkFullCluster(b *testing.B) {
+	defer debug.SetGCPercent(debug.SetGCPercent(state.GCPercent))
 	for _, nodes := range []int{500, 5000} {
 		b.Run(fmt.Sprint(nodes), func(b *testing.B) {
 			f := newFleet(nodes)
@@ -184,10 +186,12 @@ type wired interface {
 // put takes each object off the wire, as an informer does, so that it shares nothing by accident.
 func (f *fleet) put(objects ...client.Object) {
 	for _, object := range objects {
-		received := object.DeepCopyObject()
+		var received any
 		if message, ok := object.(wired); ok && strings.HasPrefix(reflect.TypeOf(object).Elem().PkgPath(), "k8s.io") { // custom kinds have no such form
 			received = reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
 			check(received.(wired).Unmarshal(must(message.Marshal())))
+		} else {
+			received = object.DeepCopyObject()
 		}
 		check(f.stores[reflect.TypeOf(object)].Update(must(state.Trim(received))))
 	}

@@ -16,6 +16,10 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/events"
 )
 
+// GCPercent is the collector's headroom for a process that holds a Cluster. The caches are most of its heap and last
+// long, so Go's default would double its size for little gain.
+const GCPercent = 50
+
 // Caches gives the store that holds the objects of a kind, with the indexes of Indexers.
 type Caches func(ctx context.Context, kind client.Object) (toolscache.Indexer, error)
 

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 )
 
 // keptDomains are those whose annotations berth reads.
@@ -40,6 +41,9 @@ func Object(object metav1.Object) {
 	case *corev1.Node:
 		o.Status.Images = nil
 	case *corev1.PersistentVolumeClaim:
+		if o.Status.Phase == corev1.ClaimBound && o.Spec.VolumeName != "" && o.Annotations[volumehelper.AnnSelectedNode] != "" {
+			delete(o.Annotations, volumehelper.AnnSelectedNode) // it has done its work, and tells twins apart
+		}
 		Annotations(o.Annotations)
 	case *corev1.PersistentVolume:
 		Annotations(o.Annotations)

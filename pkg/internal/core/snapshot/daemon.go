@@ -70,7 +70,7 @@ func (s *Snapshot) addDaemons(newest map[string]*corev1.Pod) {
 	slices.SortFunc(s.Daemons, func(a, b *Daemon) int { return strings.Compare(a.Name, b.Name) })
 	for _, daemon := range s.Daemons {
 		daemon.Requests = s.Space.Requests(daemon.pod, false)
-		daemon.Member = s.present(daemon.pod)
+		daemon.Member = s.Topology.Present(topology.PresenceOf(daemon.pod)).Member
 	}
 }
 

@@ -1,19 +1,17 @@
 package snapshot
 
 import (
-	"encoding/binary"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/seen"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
 )
 
@@ -83,47 +81,40 @@ type resident struct {
 	kin    *kin
 }
 
-// kin is the bound pods that take the same room, and that every rule between pods counts alike unless it reads one of
-// the ordinalLabels.
-type kin struct {
-	key       string
-	count     int
-	sample    *corev1.Pod
-	requests  resources.Vector
-	daemon    bool
-	daemonSet string
-	numbered  bool
-	// standing is nil between builds.
-	standing *standing
-}
-
-// standing is a kin in the terms of one snapshot.
-type standing struct {
-	requests resources.Vector
-	member   []*topology.Counter
-}
-
-// ordinalLabels differ among the pods of one StatefulSet or Job.
-var ordinalLabels = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation}
-
 // update takes in what has changed, and returns the unfinished pods that are not bound.
 func (d *digest) update(in *Objects) (unbound []*corev1.Pod) {
 	pods, gone := d.pods.Compare(in.Pods)
+	former := make(map[types.NamespacedName]*corev1.Pod, len(gone))
 	for _, pod := range gone {
 		if !isFinished(pod) {
-			d.moveOut(pod)
+			former[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = pod
 		}
 	}
 	for _, pod := range pods {
-		switch {
+		name := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+		switch old := former[name]; {
 		case isFinished(pod):
-			d.pods.Add(pod)
 		case pod.Spec.NodeName == "":
 			unbound = append(unbound, pod)
+			continue
+		case old != nil && old.Spec.NodeName == pod.Spec.NodeName && reflect.DeepEqual(old.Spec.Volumes, pod.Spec.Volumes):
+			// Most changes are of status, and leave the node's usage as it is.
+			t := d.byNode[pod.Spec.NodeName]
+			r := &t.residents[t.find(old)]
+			d.leave(r.kin)
+			r.object, r.kin = pod, d.join(pod)
+			delete(former, name)
 		default:
-			d.pods.Add(pod)
 			d.edit(pod.Spec.NodeName, func(t *tenancy) { t.residents = append(t.residents, resident{nameOf(pod), pod, d.join(pod)}) })
 		}
+		d.pods.Add(pod)
+	}
+	for _, pod := range former {
+		d.edit(pod.Spec.NodeName, func(t *tenancy) {
+			at := t.find(pod)
+			d.leave(t.residents[at].kin)
+			t.residents = slices.Delete(t.residents, at, at+1)
+		})
 	}
 
 	attached, detached := d.attachments.Compare(in.Attachments)
@@ -151,62 +142,8 @@ func (d *digest) edit(node string, change func(*tenancy)) {
 	}
 }
 
-func (d *digest) moveOut(pod *corev1.Pod) {
-	d.edit(pod.Spec.NodeName, func(t *tenancy) {
-		at := slices.IndexFunc(t.residents, func(r resident) bool { return r.object == pod })
-		k := t.residents[at].kin
-		if k.count--; k.count == 0 {
-			delete(d.kins, k.key)
-		}
-		t.residents = slices.Delete(t.residents, at, at+1)
-	})
-}
-
-// join counts a pod into its kin.
-func (d *digest) join(pod *corev1.Pod) *kin {
-	own := kin{sample: pod, requests: d.space.Requests(pod, true), daemon: isDaemon(pod)}
-	key := appendText(d.key[:0], pod.Namespace)
-	if own.daemon {
-		own.daemonSet = daemonSetOf(pod)
-		key = appendText(append(key, 'd'), own.daemonSet)
-	}
-	if pod.DeletionTimestamp != nil {
-		key = append(key, 't')
-	}
-	for dim, amount := range own.requests {
-		if amount > 0 {
-			key = binary.AppendVarint(binary.AppendUvarint(append(key, 'r'), uint64(dim)), amount)
-		}
-	}
-	d.labels = d.labels[:0]
-	for label := range pod.Labels {
-		d.labels = append(d.labels, label)
-	}
-	slices.Sort(d.labels)
-	for _, label := range d.labels {
-		if key = appendText(append(key, 'l'), label); slices.Contains(ordinalLabels, label) {
-			own.numbered = true
-		} else {
-			key = appendText(key, pod.Labels[label])
-		}
-	}
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
-		key = appendMessage(append(key, 'a'), affinity.PodAntiAffinity)
-	}
-	d.key = appendHostPorts(key, &pod.Spec)
-
-	k := d.kins[string(d.key)]
-	if k == nil {
-		k = new(own)
-		k.key = string(d.key)
-		d.kins[k.key] = k
-	}
-	k.count++
-	return k
-}
-
-func appendText(key []byte, text string) []byte {
-	return append(binary.AppendUvarint(key, uint64(len(text))), text...)
+func (t *tenancy) find(pod *corev1.Pod) int {
+	return slices.IndexFunc(t.residents, func(r resident) bool { return r.object == pod })
 }
 
 var vacant = &tenancy{usage: &volume.Usage{}}

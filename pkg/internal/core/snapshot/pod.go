@@ -49,8 +49,6 @@ type Pod struct {
 	Selected *Node
 
 	spec *spec
-	// uses are the volumes that the pod has where it is now.
-	uses []volume.Use
 	// sharing holds the rules that come from volumes used by other pods too.
 	sharing *sharing
 	key     string

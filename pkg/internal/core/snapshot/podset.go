@@ -101,8 +101,8 @@ func (p *podSet) readWaiting(pod *Pod) bool {
 	pod.Requests = p.Space.Requests(object, false)
 	if nominated != nil && !nominated.Leaving && pod.Volumes.Selected == "" {
 		pod.Refusal = &volume.Refusal{Reason: plan.Preempting, Subject: "Node " + nominated.Name, Message: "the scheduler is making room for it on node " + nominated.Name}
-		pod.uses, nominated.nominated = pod.Volumes.Uses, append(nominated.nominated, pod)
-		nominated.Member = append(nominated.Member, p.present(object)...)
+		nominated.nominated = append(nominated.nominated, pod)
+		nominated.Member = append(nominated.Member, p.Topology.Present(topology.PresenceOf(object)).Member...)
 		return true
 	}
 	p.addPlaceable(pod)
@@ -120,12 +120,12 @@ func (p *podSet) readResidents(node *Node) {
 	block := make([]Pod, len(t.residents))
 	node.Pods, node.usage, node.used = make([]*Pod, len(block)), t.usage, make(resources.Vector, p.Space.Len())
 	for i, r := range t.residents {
-		if k := r.kin; k.standing == nil {
-			k.standing, p.kins = &standing{p.Space.Convert(p.digest.space, k.requests), p.present(k.sample)}, append(p.kins, k)
+		if k := r.kin; k.requests == nil {
+			k.standing, p.kins = standing{p.Space.Convert(p.digest.space, k.amounts), p.Topology.Present(k.presence).Member}, append(p.kins, k)
 		}
 		pod, held := &block[i], &t.usage.Pods[i]
-		pod.Name, pod.Object, pod.Node, pod.Daemon, pod.Requests = r.name, r.object, node, r.kin.daemon, r.kin.standing.requests
-		pod.Drivers, pod.Attachments, pod.uses = held.Drivers, held.Attachments, held.Uses
+		pod.Name, pod.Object, pod.Node, pod.Daemon, pod.Requests = r.name, r.object, node, r.kin.daemon, r.kin.requests
+		pod.Drivers, pod.Attachments = held.Drivers, held.Attachments
 		node.Pods[i] = pod
 		node.used.Add(pod.Requests, 1)
 		if node.Leaving || p.ForMoves {
@@ -151,12 +151,6 @@ func (p *podSet) readMovable(pod *Pod) {
 	if leaving {
 		p.Pending = append(p.Pending, pod)
 	}
-}
-
-// present declares the rules of a pod that stays where it is, and returns the counters that it joins by them.
-func (s *Snapshot) present(pod *corev1.Pod) []*topology.Counter {
-	rules, _ := s.Topology.Present(pod) // a term that cannot be read keeps no pod away
-	return rules.Member
 }
 
 func (p *podSet) addPlaceable(pod *Pod) {
@@ -212,14 +206,14 @@ func (p *podSet) count() {
 	ordinalsCount := slices.ContainsFunc(ordinalLabels, p.Topology.Reads)
 	for _, k := range p.kins {
 		if !k.numbered || !ordinalsCount {
-			k.standing.member = matching(k.standing.member, k.sample)
+			k.member = matching(k.member, k.sample)
 		}
 	}
 	var member []*topology.Counter
 	for _, node := range p.Nodes {
 		member = member[:0]
 		for _, r := range cmp.Or(p.digest.byNode[node.Name], vacant).residents {
-			if member = append(member, r.kin.standing.member...); ordinalsCount && r.kin.numbered {
+			if member = append(member, r.kin.member...); ordinalsCount && r.kin.numbered {
 				member = matching(member, r.object)
 			}
 		}

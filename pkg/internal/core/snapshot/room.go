@@ -54,7 +54,7 @@ func (n *Node) addNominated(space *resources.Space) {
 	}
 	for _, pod := range n.nominated {
 		n.used.Add(pod.Requests, 1)
-		for _, use := range pod.uses {
+		for _, use := range pod.Volumes.Uses {
 			if use.Driver != "" && !n.Attached.Has(use.Attachment) {
 				n.Attached.Insert(use.Attachment)
 				n.used.Bump(space.AttachmentDim(use.Driver), 1)

@@ -1,6 +1,8 @@
 package snapshot
 
 import (
+	"slices"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
 	"github.com/berth-autoscaler/berth/pkg/plan"
@@ -34,22 +36,31 @@ func (p *podSet) share() {
 		use  *volume.Use
 	}
 	var held []holding
+	hold := func(node *Node, pod *Pod, uses []volume.Use) {
+		for i, use := range uses {
+			if _, wanted := users[use.Attachment]; !wanted {
+				continue
+			}
+			if pod.spec == nil {
+				users[use.Attachment]++
+			}
+			// A pod on its way out still holds an exclusive volume, but draws nobody to its node.
+			if pod.Object.DeletionTimestamp == nil || use.Sharing >= volume.ReadersOnly {
+				held = append(held, holding{node, &uses[i]})
+			}
+		}
+	}
+	prints := make(map[uint32]bool, len(users))
+	for id := range users {
+		prints[id.Print()] = true
+	}
 	for _, node := range p.Nodes {
-		for _, pods := range [...][]*Pod{node.nominated, node.Pods} {
-			for _, pod := range pods {
-				for i := range pod.uses {
-					use := &pod.uses[i]
-					if _, wanted := users[use.Attachment]; !wanted {
-						continue
-					}
-					if pod.spec == nil {
-						users[use.Attachment]++
-					}
-					// A pod on its way out still holds an exclusive volume, but draws nobody to its node.
-					if pod.Object.DeletionTimestamp == nil || use.Sharing >= volume.ReadersOnly {
-						held = append(held, holding{node, use})
-					}
-				}
+		for _, pod := range node.nominated {
+			hold(node, pod, pod.Volumes.Uses)
+		}
+		if slices.ContainsFunc(node.usage.Prints, func(print uint32) bool { return prints[print] }) {
+			for i, pod := range node.Pods {
+				hold(node, pod, node.usage.Pods[i].Uses)
 			}
 		}
 	}

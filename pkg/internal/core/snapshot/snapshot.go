@@ -69,7 +69,7 @@ func (s *Snapshot) build(d *digest) {
 	s.completeNodes()
 	pods.shape()
 	for _, k := range pods.kins {
-		k.standing = nil
+		k.standing = standing{}
 	}
 	s.volumes = nil
 }

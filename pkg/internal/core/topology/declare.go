@@ -27,30 +27,57 @@ type Declared struct {
 	Spread   []Rules
 }
 
-// Present declares the rules by which a pod that stays where it is keeps others away.
-func (r *Registry) Present(pod *corev1.Pod) (Rules, error) {
-	rules := r.ports(&pod.Spec)
+// Presence is how a pod keeps others away, wherever it is. It is read once, and serves any registry.
+type Presence struct {
+	ports  []corev1.ContainerPort
+	repels []repulsion
+	// err is set if a term cannot be read. That term and those after it keep no pod away.
+	err error
+}
+
+// repulsion is a term of anti-affinity.
+type repulsion struct {
+	matchers           []matcher
+	key, name, subject string
+}
+
+// PresenceOf reads a pod's host ports and required anti-affinity.
+func PresenceOf(pod *corev1.Pod) Presence {
+	var p Presence
+	for port := range HostPorts(&pod.Spec) {
+		p.ports = append(p.ports, port)
+	}
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
 		for _, term := range affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			c, err := r.antiAffinity(pod.Namespace, term)
-			if err != nil {
-				return rules, err
+			var next repulsion
+			if next, p.err = repulsionOf(pod.Namespace, term); p.err != nil {
+				break
 			}
-			if c.holders == nil {
-				c.holders = r.Group("holders "+strconv.Itoa(c.ID), c.Key, plan.Topology, c.Subject+" that another pod has")
-			}
-			rules.Avoid, rules.Member = append(rules.Avoid, c), append(rules.Member, c.holders)
+			p.repels = append(p.repels, next)
 		}
 	}
-	return rules, nil
+	return p
+}
+
+// Present declares the rules by which a pod that stays where it is keeps others away.
+func (r *Registry) Present(p Presence) Rules {
+	rules := r.ports(p.ports)
+	for _, term := range p.repels {
+		c := r.antiAffinity(term)
+		if c.holders == nil {
+			c.holders = r.Group("holders "+strconv.Itoa(c.ID), c.Key, plan.Topology, c.Subject+" that another pod has")
+		}
+		rules.Avoid, rules.Member = append(rules.Avoid, c), append(rules.Member, c.holders)
+	}
+	return rules
 }
 
 // Declare declares all the rules of a pod that is to be placed.
 func (r *Registry) Declare(pod *corev1.Pod, preferences bool) (Declared, error) {
-	var d Declared
-	var err error
-	if d.Required, err = r.Present(pod); err != nil {
-		return d, err
+	presence := PresenceOf(pod)
+	d := Declared{Required: r.Present(presence)}
+	if presence.err != nil {
+		return d, presence.err
 	}
 	if affinity := pod.Spec.Affinity; affinity != nil {
 		if err := r.declareAffinity(&d, pod.Namespace, affinity, preferences); err != nil {
@@ -95,11 +122,11 @@ func (r *Registry) declareAffinity(d *Declared, namespace string, affinity *core
 		d.Affinity = append(d.Affinity, Rules{Seek: []Seek{seek}})
 	}
 	for _, weighted := range lightestFirst(repel.PreferredDuringSchedulingIgnoredDuringExecution) {
-		c, err := r.antiAffinity(namespace, weighted.PodAffinityTerm)
+		term, err := repulsionOf(namespace, weighted.PodAffinityTerm)
 		if err != nil {
 			return err
 		}
-		d.Affinity = append(d.Affinity, Rules{Avoid: []*Counter{c}})
+		d.Affinity = append(d.Affinity, Rules{Avoid: []*Counter{r.antiAffinity(term)}})
 	}
 	return nil
 }
@@ -108,13 +135,16 @@ func lightestFirst(terms []corev1.WeightedPodAffinityTerm) []corev1.WeightedPodA
 	return slices.SortedStableFunc(slices.Values(terms), func(a, b corev1.WeightedPodAffinityTerm) int { return cmp.Compare(a.Weight, b.Weight) })
 }
 
-func (r *Registry) antiAffinity(namespace string, term corev1.PodAffinityTerm) (*Counter, error) {
+func repulsionOf(namespace string, term corev1.PodAffinityTerm) (repulsion, error) {
 	m, err := matcherOf(namespace, term)
 	if err != nil {
-		return nil, fmt.Errorf("pod anti-affinity: %w", err)
+		return repulsion{}, fmt.Errorf("pod anti-affinity: %w", err)
 	}
-	subject := "anti-affinity to pods with " + m.selector.String() + " over " + term.TopologyKey
-	return r.counter("avoid "+m.name(), Counter{Key: r.key(term.TopologyKey), matchers: []matcher{m}, Reason: plan.Topology, Subject: subject}), nil
+	return repulsion{[]matcher{m}, term.TopologyKey, "avoid " + m.name(), "anti-affinity to pods with " + m.selector.String() + " over " + term.TopologyKey}, nil
+}
+
+func (r *Registry) antiAffinity(term repulsion) *Counter {
+	return r.counter(term.name, Counter{Key: r.key(term.key), matchers: term.matchers, Reason: plan.Topology, Subject: term.subject})
 }
 
 // seek counts, as the scheduler does, only the pods that match all the terms.
@@ -202,9 +232,9 @@ func (r *Registry) filter(spec *corev1.PodSpec, constraint corev1.TopologySpread
 }
 
 // ports keeps apart the pods that want one port: a wildcard address clashes with every other.
-func (r *Registry) ports(spec *corev1.PodSpec) Rules {
+func (r *Registry) ports(ports []corev1.ContainerPort) Rules {
 	var rules Rules
-	for port := range HostPorts(spec) {
+	for _, port := range ports {
 		name := fmt.Sprintf("host port %d/%s", port.HostPort, strings.ToUpper(string(cmp.Or(port.Protocol, corev1.ProtocolTCP))))
 		group := func(address string) *Counter { return r.Group(name+" "+address, Host, plan.HostPortConflict, name) }
 		all, wildcard := group("all"), group("0.0.0.0")

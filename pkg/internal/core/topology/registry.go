@@ -80,8 +80,8 @@ type Registry struct {
 	// byLabel finds the counters that a pod with this label may belong to; unindexed are all the others.
 	byLabel   map[label][]*Counter
 	unindexed []*Counter
-	// read holds the keys of the pod labels that some counter reads.
-	read map[string]bool
+	// read lists the keys of the pod labels that some counter reads.
+	read []string
 }
 
 // NewRegistry returns a registry with no counters.
@@ -89,7 +89,7 @@ func NewRegistry(namespaces []*corev1.Namespace) *Registry {
 	r := &Registry{
 		Keys:       []string{"", corev1.LabelHostname, corev1.LabelTopologyZone},
 		namespaces: map[string]labels.Set{}, byName: map[string]*Counter{}, filters: map[string]*Filter{},
-		domains: map[string]int32{}, byLabel: map[label][]*Counter{}, read: map[string]bool{},
+		domains: map[string]int32{}, byLabel: map[label][]*Counter{},
 	}
 	for _, namespace := range namespaces {
 		r.namespaces[namespace.Name] = labels.Merge(namespace.Labels, labels.Set{corev1.LabelMetadataName: namespace.Name})
@@ -139,14 +139,16 @@ func (r *Registry) counter(name string, fresh Counter) *Counter {
 	for _, m := range c.matchers {
 		all, _ := m.selector.Requirements()
 		for _, requirement := range all {
-			r.read[requirement.Key()] = true
+			if !r.Reads(requirement.Key()) {
+				r.read = append(r.read, requirement.Key())
+			}
 		}
 	}
 	return c
 }
 
 // Reads reports whether some counter reads a label of pods.
-func (r *Registry) Reads(key string) bool { return r.read[key] }
+func (r *Registry) Reads(key string) bool { return slices.Contains(r.read, key) }
 
 // index files a counter under one label that all its pods have, the one with the fewest counters so far.
 func (r *Registry) index(c *Counter) {
@@ -190,7 +192,13 @@ func (r *Registry) Matching(found []*Counter, pod *corev1.Pod, terminating bool)
 		}
 	}
 	try(r.unindexed)
-	if len(r.byLabel) > 0 {
+	if len(r.read) <= len(pod.Labels) {
+		for _, key := range r.read {
+			if value, ok := pod.Labels[key]; ok {
+				try(r.byLabel[label{key, value}])
+			}
+		}
+	} else {
 		for key, value := range pod.Labels {
 			try(r.byLabel[label{key, value}])
 		}

@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"hash/crc32"
 	"path"
 	"strings"
 
@@ -21,6 +22,9 @@ type Attachment struct {
 	Driver string
 	Handle string
 }
+
+// Print is equal for equal attachments, and seldom for others.
+func (a Attachment) Print() uint32 { return crc32.ChecksumIEEE([]byte(a.Handle)) }
 
 func attachmentOf(pv *corev1.PersistentVolume) Attachment {
 	switch {
