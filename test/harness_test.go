@@ -62,7 +62,7 @@ func start(t *testing.T, o options) *sandbox {
 	dir, err := os.MkdirTemp("", "berth-test-")
 	must(t, err)
 	t.Cleanup(func() {
-		if t.Failed() {
+		if t.Failed() || *keepLogs {
 			t.Logf("the logs are in %s", dir)
 		} else {
 			os.RemoveAll(dir)

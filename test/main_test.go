@@ -22,6 +22,8 @@ import (
 // patience is generous by default, as the machine may be busy.
 var patience = flag.Duration("patience", 3*time.Minute, "how long a test waits for a condition")
 
+var keepLogs = flag.Bool("keep", false, "keep the logs of tests that pass too")
+
 // binDir holds the programs under test, built once for all tests.
 var binDir = flag.String("bin", "", "folder of programs that are built already; by default they are built afresh")
 

@@ -63,7 +63,8 @@ func TestTrial(t *testing.T) {
 	}
 	launched := s.launches()
 	time.Sleep(30 * time.Second)
-	fmt.Printf("30 s later:   %d more launched, %d ended in all, $%.4f/hour\n\n", s.launches()-launched, s.launches()-len(s.AWS.LiveInstances()), s.cost())
+	fmt.Printf("30 s later:   %d more launched; %d moves begun and %d nodes ended in all; $%.4f/hour\n\n",
+		s.launches()-launched, len(s.log(`"message":"disrupting node(s)"`)), s.launches()-len(s.AWS.LiveInstances()), s.cost())
 }
 
 // wave is what became of a set of workloads.
