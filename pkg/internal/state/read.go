@@ -30,7 +30,12 @@ func All[T client.Object](ctx context.Context, c *Cluster) ([]T, error) {
 
 // Find returns the shared object of that name, or nil. It is for the cached kinds that have no namespace.
 func Find[T client.Object](ctx context.Context, c *Cluster, name string) (T, error) {
-	object, err := c.get(ctx, newObject(reflect.TypeFor[T]()), client.ObjectKey{Name: name})
+	return FindIn[T](ctx, c, "", name)
+}
+
+// FindIn is Find for the kinds that have a namespace.
+func FindIn[T client.Object](ctx context.Context, c *Cluster, namespace, name string) (T, error) {
+	object, err := c.get(ctx, newObject(reflect.TypeFor[T]()), client.ObjectKey{Namespace: namespace, Name: name})
 	found, _ := object.(T)
 	return found, client.IgnoreNotFound(err)
 }

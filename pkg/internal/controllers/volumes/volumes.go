@@ -13,8 +13,8 @@ import (
 	"github.com/samber/lo"
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -82,7 +82,7 @@ func (w *Watcher) Step(ctx context.Context) error {
 		return err
 	}
 	pods = lo.Filter(pods, func(pod *corev1.Pod, _ int) bool { return diagnosis.Waits(pod) })
-	evidence, err := w.gather(ctx, len(pods) > 0)
+	evidence, err := w.gather(ctx, pods)
 	if err != nil {
 		return err
 	}
@@ -103,16 +103,42 @@ func (w *Watcher) Step(ctx context.Context) error {
 	return w.recreateStuck(ctx, evidence, pods)
 }
 
-func (w *Watcher) gather(ctx context.Context, needed bool) (*diagnosis.Evidence, error) {
+// gather reads only the storage that bears on the pods, since a large cluster always has some pod that waits.
+func (w *Watcher) gather(ctx context.Context, pods []*corev1.Pod) (*diagnosis.Evidence, error) {
 	objects := diagnosis.Objects{Now: w.cluster.Clock.Now()}
-	var errs [3]error
-	if needed {
-		objects.Events = lo.UniqBy(slices.Concat(w.events(), w.refusals), func(e *corev1.Event) client.ObjectKey { return client.ObjectKeyFromObject(e) })
-		objects.Claims, errs[0] = state.All[*corev1.PersistentVolumeClaim](ctx, w.cluster)
-		objects.Volumes, errs[1] = state.All[*corev1.PersistentVolume](ctx, w.cluster)
-		objects.Attachments, errs[2] = state.All[*storagev1.VolumeAttachment](ctx, w.cluster)
+	if len(pods) == 0 {
+		return diagnosis.NewEvidence(objects), nil
 	}
-	return diagnosis.NewEvidence(objects), errors.Join(errs[:]...)
+	objects.Events = lo.UniqBy(slices.Concat(w.events(), w.refusals), func(e *corev1.Event) client.ObjectKey { return client.ObjectKeyFromObject(e) })
+	nodes, bound := sets.New(""), sets.New[string]()
+	for _, pod := range pods {
+		for _, name := range diagnosis.ClaimNames(pod) {
+			if claim, err := state.FindIn[*corev1.PersistentVolumeClaim](ctx, w.cluster, pod.Namespace, name); err != nil {
+				return nil, err
+			} else if claim != nil {
+				objects.Claims = append(objects.Claims, claim)
+				bound.Insert(claim.Spec.VolumeName)
+			}
+		}
+		if !nodes.Has(pod.Spec.NodeName) {
+			nodes.Insert(pod.Spec.NodeName)
+			attachments, err := w.cluster.AttachmentsOn(ctx, pod.Spec.NodeName)
+			if err != nil {
+				return nil, err
+			}
+			objects.Attachments = append(objects.Attachments, attachments...)
+		}
+	}
+	if len(objects.Claims) > 0 {
+		volumes, err := state.All[*corev1.PersistentVolume](ctx, w.cluster)
+		if err != nil {
+			return nil, err
+		}
+		objects.Volumes = slices.DeleteFunc(volumes, func(pv *corev1.PersistentVolume) bool {
+			return !bound.Has(pv.Name) && objects.Now.Sub(pv.CreationTimestamp.Time) > diagnosis.SignOfLife
+		})
+	}
+	return diagnosis.NewEvidence(objects), nil
 }
 
 func (w *Watcher) report(ctx context.Context, findings []finding) {

@@ -13,10 +13,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/component-helpers/storage/ephemeral"
+	volumehelper "k8s.io/component-helpers/storage/volume"
 )
 
 // provisionerPatience is how long a provisioner may take to notice a claim.
 const provisionerPatience = 30 * time.Second
+
+// SignOfLife is how long a volume that a provisioner has made shows that it is there.
+const SignOfLife = 10 * time.Minute
 
 // Failure is what is wrong with one volume.
 type Failure struct {
@@ -45,6 +49,8 @@ type Evidence struct {
 	claims      map[types.NamespacedName]*corev1.PersistentVolumeClaim
 	volumes     map[string]*corev1.PersistentVolume
 	attachments map[placement]*storagev1.VolumeAttachment
+	// worked is when each provisioner last made a volume or took up a claim.
+	worked map[string]time.Time
 }
 
 type reference struct{ kind, namespace, name string }
@@ -56,6 +62,7 @@ func NewEvidence(o Objects) *Evidence {
 	e := &Evidence{
 		now: o.Now, events: map[reference][]*corev1.Event{}, claims: map[types.NamespacedName]*corev1.PersistentVolumeClaim{},
 		volumes: map[string]*corev1.PersistentVolume{}, attachments: map[placement]*storagev1.VolumeAttachment{},
+		worked: map[string]time.Time{},
 	}
 	oldestFirst := func(a, b *corev1.Event) int {
 		return cmp.Or(lastSeen(a).Compare(lastSeen(b)), strings.Compare(a.Name, b.Name))
@@ -69,6 +76,14 @@ func NewEvidence(o Objects) *Evidence {
 	}
 	for _, volume := range o.Volumes {
 		e.volumes[volume.Name] = volume
+		e.noteWork(volume.Annotations[volumehelper.AnnDynamicallyProvisioned], volume.CreationTimestamp.Time)
+	}
+	for _, event := range o.Events {
+		if event.Reason == "Provisioning" || event.Reason == "ProvisioningFailed" {
+			// An external provisioner signs as its name, its host and a UUID, with underscores between.
+			provisioner, _, _ := strings.Cut(event.Source.Component, "_")
+			e.noteWork(provisioner, lastSeen(event))
+		}
 	}
 	for _, attachment := range o.Attachments {
 		if name := attachment.Spec.Source.PersistentVolumeName; name != nil {
@@ -76,6 +91,12 @@ func NewEvidence(o Objects) *Evidence {
 		}
 	}
 	return e
+}
+
+func (e *Evidence) noteWork(provisioner string, at time.Time) {
+	if provisioner != "" && at.After(e.worked[provisioner]) {
+		e.worked[provisioner] = at
+	}
 }
 
 func lastSeen(event *corev1.Event) time.Time {
@@ -177,8 +198,10 @@ func (e *Evidence) ofClaim(claim *corev1.PersistentVolumeClaim) *Failure {
 		}
 	}
 	if failure == nil && asked != nil && !answered {
-		since := cmp.Or(asked.FirstTimestamp.Time, lastSeen(asked))
-		if cmp.Or(e.now, lastSeen(asked)).Sub(since) >= provisionerPatience {
+		since, now := cmp.Or(asked.FirstTimestamp.Time, lastSeen(asked)), cmp.Or(e.now, lastSeen(asked))
+		// One that is at work on other claims is only slow to reach this one.
+		provisioner := cmp.Or(claim.Annotations[volumehelper.AnnStorageProvisioner], claim.Annotations[volumehelper.AnnBetaStorageProvisioner])
+		if now.Sub(since) >= provisionerPatience && now.Sub(e.worked[provisioner]) > SignOfLife {
 			return &Failure{provisionerMissing, subjectOf(claim), asked.Message}
 		}
 	}

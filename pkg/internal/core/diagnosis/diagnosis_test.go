@@ -138,10 +138,26 @@ func TestOnlyWhatHoldsThePodUpNowIsSaid(t *testing.T) {
 	asked := func(second int) *scene {
 		return ebs().unbind().say("ExternalProvisioning", "Waiting for a volume to be created").with(func(s *scene) { s.Now = at(second).Time })
 	}
+	askedOfEBS := func(second int) *scene {
+		return asked(second).with(func(s *scene) {
+			s.Claims[0].Annotations = map[string]string{"volume.kubernetes.io/storage-provisioner": "ebs.csi.aws.com"}
+		})
+	}
+	madeBy := func(provisioner string) func(*scene) {
+		return func(s *scene) {
+			s.Volumes[0].CreationTimestamp, s.Volumes[0].Annotations = at(20), map[string]string{"pv.kubernetes.io/provisioned-by": provisioner}
+		}
+	}
 	for name, tc := range map[string]struct {
 		*scene
 		want string
 	}{
+		"a provisioner that has just made another volume": {askedOfEBS(60).with(madeBy("ebs.csi.aws.com")), "[]"},
+		"a provisioner that made one long ago":            {askedOfEBS(900).with(madeBy("ebs.csi.aws.com")), "[ProvisionerMissing]"},
+		"a volume of another provisioner":                 {askedOfEBS(60).with(madeBy(efsDriver)), "[ProvisionerMissing]"},
+		"a provisioner busy with another claim": {askedOfEBS(60).say("Provisioning", "").with(func(s *scene) {
+			s.Events[1].InvolvedObject.Name, s.Events[1].Source.Component = "other", "ebs.csi.aws.com_controller-0_7f3a"
+		}), "[]"},
 		"an attach that then succeeded": {refused().attachment(storagev1.VolumeAttachmentStatus{Attached: true}), "[]"},
 		"a pod that runs":               {refused().with(func(s *scene) { s.pod.Status.Phase = corev1.PodRunning }), "[]"},
 		"a pod that pulls its image": {refused().with(func(s *scene) {
