@@ -1,7 +1,6 @@
 package state
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -34,11 +33,4 @@ func NewClaim(node *solver.NewNode, decision string) *v1.NodeClaim {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, marks.Requests, strings.Join(requests, ","))
 	}
 	return claim
-}
-
-// CreateClaims creates a claim for each planned node. It returns those that were created, even beside an error.
-func (c *Cluster) CreateClaims(ctx context.Context, nodes []*solver.NewNode, decision, reason string) ([]*v1.NodeClaim, error) {
-	claims := lo.Map(nodes, func(node *solver.NewNode, _ int) *v1.NodeClaim { return NewClaim(node, decision) })
-	err := c.CreateAll(ctx, claims, reason)
-	return slices.DeleteFunc(claims, func(claim *v1.NodeClaim) bool { return claim.UID == "" }), err
 }

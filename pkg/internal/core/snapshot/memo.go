@@ -10,6 +10,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/seen"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
@@ -86,14 +87,14 @@ func (d *digest) update(in *Objects) (unbound []*corev1.Pod) {
 	pods, gone := d.pods.Compare(in.Pods)
 	former := make(map[types.NamespacedName]*corev1.Pod, len(gone))
 	for _, pod := range gone {
-		if !isFinished(pod) {
+		if !eviction.Finished(pod) {
 			former[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = pod
 		}
 	}
 	for _, pod := range pods {
 		name := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 		switch old := former[name]; {
-		case isFinished(pod):
+		case eviction.Finished(pod):
 		case pod.Spec.NodeName == "":
 			unbound = append(unbound, pod)
 			continue

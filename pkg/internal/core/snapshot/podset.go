@@ -110,9 +110,7 @@ func (p *podSet) readWaiting(pod *Pod) bool {
 }
 
 func wasRefused(pod *corev1.Pod) bool {
-	return len(pod.Spec.SchedulingGates) > 0 || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
-	})
+	return len(pod.Spec.SchedulingGates) > 0 || SchedulerRefusal(pod) != nil
 }
 
 func (p *podSet) readResidents(node *Node) {
