@@ -2,9 +2,12 @@ package operator
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -17,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
 	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 )
@@ -47,11 +51,30 @@ func (p *process) debounced(name string, delay time.Duration, r reconcile.Reconc
 	for _, kind := range kinds {
 		b = b.Watches(kind, handler.Funcs{
 			CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { wake(q) },
-			UpdateFunc: func(_ context.Context, _ event.UpdateEvent, q queue) { wake(q) },
+			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+				if !onlyPodActivity(e) {
+					wake(q)
+				}
+			},
 			DeleteFunc: func(_ context.Context, _ event.DeleteEvent, q queue) { wake(q) },
 		})
 	}
 	return b.Complete(r)
+}
+
+// onlyPodActivity is true of the change that a claim has whenever pods come or go. A large cluster has hundreds a
+// second, and a singleton that woke for them would read every claim without rest.
+func onlyPodActivity(e event.UpdateEvent) bool {
+	was, ok := e.ObjectOld.(*v1.NodeClaim)
+	if !ok {
+		return false
+	}
+	rest := func(claim v1.NodeClaim) *v1.NodeClaim {
+		claim.ResourceVersion, claim.Status.LastPodEventTime = "", metav1.Time{}
+		claim.Status.Conditions = slices.DeleteFunc(slices.Clone(claim.Status.Conditions), func(c metav1.Condition) bool { return c.Type == v1.ConditionConsolidatable })
+		return &claim
+	}
+	return equality.Semantic.DeepEqual(rest(*was), rest(*e.ObjectNew.(*v1.NodeClaim)))
 }
 
 func (p *process) builder(name string, workers int) *builder.Builder {

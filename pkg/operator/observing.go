@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/observer"
 )
 
@@ -16,7 +18,10 @@ func (p *process) wireObserver() error {
 	return errors.Join(
 		p.Every("metrics.cluster", observer.Interval, o.Step),
 		p.Manager.Add(manager.RunnableFunc(func(ctx context.Context) error {
-			return p.onChange(ctx, observer.PodTimer(p.Clock), &corev1.Pod{})
+			return errors.Join(
+				p.onChange(ctx, observer.PodTimer(p.Clock), &corev1.Pod{}),
+				p.onChange(ctx, observer.Transitions, &corev1.Node{}, &v1.NodeClaim{}, &v1.NodePool{}, &awsv1.EC2NodeClass{}),
+			)
 		})),
 	)
 }

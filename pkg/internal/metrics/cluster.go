@@ -1,6 +1,10 @@
 package metrics
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 // NodeLabels are the labels of the metrics that have a series for each node, before resource_type.
 var NodeLabels = []string{"node_name", "phase", "managed", "nodepool", "instance_type", "zone", "arch", "os", "region", "capacity_type",
@@ -33,6 +37,26 @@ func conditionTable(kind string) *Table {
 	return table("operator_"+kind+"_status_condition_count", "Always 1, for each condition of each "+kind+".",
 		"name", "namespace", "type", "status", "reason")
 }
+
+// Changes of conditions, by kind.
+var (
+	ClaimTransitions = transitionCounter("nodeclaim")
+	PoolTransitions  = transitionCounter("nodepool")
+	ClassTransitions = transitionCounter("ec2nodeclass")
+	NodeTransitions  = transitionCounter("node")
+)
+
+func transitionCounter(kind string) *prometheus.CounterVec {
+	return counter("operator_"+kind+"_status_condition_transitions_total", "Times that a condition of some "+kind+" has taken a status.", "type", "status", "reason")
+}
+
+// A series for each offering of any class.
+var (
+	OfferingPrice = table("karpenter_cloudprovider_instance_type_offering_price_estimate", "Price of an offering, in dollars an hour.",
+		"instance_type", "capacity_type", "zone")
+	OfferingAvailable = table("karpenter_cloudprovider_instance_type_offering_available", "1 if some class can launch an offering now, and else 0.",
+		"instance_type", "capacity_type", "zone")
+)
 
 // The cluster as a whole.
 var (

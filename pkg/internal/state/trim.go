@@ -42,6 +42,17 @@ func Trim(object any) (any, error) {
 	return object, nil
 }
 
+// Template is equal only for pods whose specs differ in nothing but node, volumes and affinity.
+type Template struct{ containers *corev1.Container }
+
+// TemplateOf tells the twins that share their spec, without reading it. It is for the pods that a Cluster returns.
+func TemplateOf(pod *corev1.Pod) Template {
+	if len(pod.Spec.Containers) == 0 {
+		return Template{&corev1.Container{}}
+	}
+	return Template{&pod.Spec.Containers[0]}
+}
+
 // ownedByDaemonSet is true of a pod whose affinity names its own node, and so has no twin.
 func ownedByDaemonSet(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)

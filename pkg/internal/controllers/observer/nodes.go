@@ -23,15 +23,16 @@ func observeNodes(snap *snapshot.Snapshot, detailed bool) {
 		metrics.NodeAllocatable: {}, metrics.NodeOverhead: {}, metrics.NodePodRequests: {}, metrics.NodePodLimits: {},
 		metrics.NodeDaemonRequests: {}, metrics.NodeDaemonLimits: {}, metrics.NodeConditions: {}, metrics.Utilization: {},
 	}
-	allocatable, requested := amounts{}, amounts{}
+	allocatable, requested, loads := amounts{}, amounts{}, loads{}
 	for _, node := range snap.Nodes {
 		if node.Object == nil {
 			continue
 		}
 		status, all, daemons := node.Object.Status, newLoad(), newLoad()
 		for _, pod := range node.Pods {
-			if all.add(pod.Object); pod.Daemon {
-				daemons.add(pod.Object)
+			own := loads.of(pod.Object)
+			if all.add(own); pod.Daemon {
+				daemons.add(own)
 			}
 		}
 		allocatable.add(status.Allocatable, 1)

@@ -11,7 +11,6 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
-	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
@@ -47,27 +46,13 @@ func (o *Observer) Step(ctx context.Context) error {
 	metrics.ClassConditions.Replace(conditionRows(classes))
 	metrics.PoolConditions.Replace(conditionRows(snap.NodePools))
 	observePools(snap)
+	observeOfferings(snap)
 	observeNodes(snap, o.Detailed)
 	if o.Detailed {
 		metrics.ClaimConditions.Replace(conditionRows(snap.NodeClaims))
 		observePods(snap)
 	}
 	return err
-}
-
-type conditioned interface {
-	conditions.Object
-	GetName() string
-}
-
-func conditionRows[T conditioned](objects []T) metrics.Rows {
-	rows := metrics.Rows{}
-	for _, object := range objects {
-		for _, c := range *object.StatusConditions() {
-			rows.Add(1, object.GetName(), "", c.Type, string(c.Status), c.Reason)
-		}
-	}
-	return rows
 }
 
 func observePools(snap *snapshot.Snapshot) {
@@ -80,6 +65,20 @@ func observePools(snap *snapshot.Snapshot) {
 	metrics.PoolUsage.Replace(usage)
 	metrics.PoolLimit.Replace(limits)
 	metrics.PoolCost.Replace(cost)
+}
+
+// observeOfferings gives the lowest price where classes disagree.
+func observeOfferings(snap *snapshot.Snapshot) {
+	prices, available := metrics.Rows{}, metrics.Rows{}
+	for _, class := range snap.Classes {
+		for id, offer := range class.Offerings.Offers {
+			key := metrics.Key(offer.Type.Name, offer.CapacityType, offer.Zone)
+			prices[key] = min(offer.Price, lo.ValueOr(prices, key, offer.Price))
+			available[key] = max(available[key], lo.Ternary(class.Offerings.Available.Has(id), 1.0, 0))
+		}
+	}
+	metrics.OfferingPrice.Replace(prices)
+	metrics.OfferingAvailable.Replace(available)
 }
 
 // amounts are in cores and bytes, by the resource's name in a metric.
@@ -107,7 +106,28 @@ type load struct{ requests, limits amounts }
 
 func newLoad() load { return load{amounts{}, amounts{}} }
 
-func (l load) add(pod *corev1.Pod) {
-	l.requests.add(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}), 1)["pods"]++
-	l.limits.add(resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}), 1)["pods"]++
+func (l load) add(more load) {
+	for name, amount := range more.requests {
+		l.requests[name] += amount
+	}
+	for name, amount := range more.limits {
+		l.limits[name] += amount
+	}
+}
+
+// loads holds the load of one pod for each state.Template.
+type loads map[state.Template]load
+
+func (known loads) of(pod *corev1.Pod) load {
+	l, ok := known[state.TemplateOf(pod)]
+	if !ok {
+		l = load{
+			amountsOf(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})),
+			amountsOf(resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})),
+		}
+		l.requests["pods"]++
+		l.limits["pods"]++
+		known[state.TemplateOf(pod)] = l
+	}
+	return l
 }

@@ -1,7 +1,6 @@
 package observer
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,7 +42,7 @@ func ownerPath(pod *corev1.Pod) string {
 		return ""
 	}
 	owner := pod.OwnerReferences[0]
-	return fmt.Sprintf("/apis/%s/namespaces/%s/%ss/%s", owner.APIVersion, pod.Namespace, strings.ToLower(owner.Kind), owner.Name)
+	return "/apis/" + owner.APIVersion + "/namespaces/" + pod.Namespace + "/" + strings.ToLower(owner.Kind) + "s/" + owner.Name
 }
 
 // PodTimer measures how long pods take to bind and to run, from the pod informer's changes.
