@@ -58,6 +58,7 @@ func BenchmarkFullCluster(b *testing.B) {
 				if len(times)%10 == 0 {
 					moves += cpuOf(func() { take(true) })
 				}
+				time.Sleep(window)
 				b.StartTimer()
 				start := time.Now()
 				cpu += cpuOf(func() {
@@ -132,6 +133,8 @@ func (e embedded) Catalog(context.Context, *awsv1.EC2NodeClass) (*catalog.Catalo
 const (
 	batch       = 100
 	podsPerNode = 30
+	// window is the default time for which the provisioner waits for more pods before it plans.
+	window = time.Second
 )
 
 // fleet fills informers' stores. Of each node's 30 pods, 4 are DaemonSets' and 10 have a volume.
