@@ -3,11 +3,13 @@ package state
 import (
 	"reflect"
 	"sync"
+	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/trim"
 )
 
@@ -29,12 +31,18 @@ func Trim(object any) (any, error) {
 		if !ownedByDaemonSet(o) {
 			o.Spec.Affinity = shared(affinity)
 		}
+	case *corev1.Node:
+		o.Labels = withSharedText(o.Labels)
+		o.Status.Capacity, o.Status.Allocatable = sharedResources(o.Status.Capacity), sharedResources(o.Status.Allocatable)
+	case *v1.NodeClaim:
+		o.Labels = withSharedText(o.Labels)
+		o.Status.Capacity, o.Status.Allocatable = sharedResources(o.Status.Capacity), sharedResources(o.Status.Allocatable)
 	case *corev1.PersistentVolumeClaim:
 		shareMeta(&o.ObjectMeta)
 		o.Spec.Resources, o.Status = *shared(new(o.Spec.Resources)), *shared(new(o.Status))
 	case *corev1.PersistentVolume:
 		shareMeta(&o.ObjectMeta)
-		o.Spec.Capacity = shared(&corev1.VolumeResourceRequirements{Limits: o.Spec.Capacity}).Limits
+		o.Spec.Capacity = sharedResources(o.Spec.Capacity)
 		o.Spec.NodeAffinity = shared(o.Spec.NodeAffinity)
 	case *storagev1.VolumeAttachment:
 		shareMeta(&o.ObjectMeta)
@@ -72,6 +80,25 @@ func sharedMap(values map[string]string) map[string]string {
 		return nil
 	}
 	return shared(&metav1.LabelSelector{MatchLabels: values}).MatchLabels
+}
+
+func sharedResources(list corev1.ResourceList) corev1.ResourceList {
+	if len(list) == 0 {
+		return list
+	}
+	return shared(&corev1.VolumeResourceRequirements{Limits: list}).Limits
+}
+
+// withSharedText is for labels that are mostly, but never all, those of other objects.
+func withSharedText(labels map[string]string) map[string]string {
+	if len(labels) == 0 {
+		return labels
+	}
+	next := make(map[string]string, len(labels))
+	for key, value := range labels {
+		next[unique.Make(key).Value()] = unique.Make(value).Value()
+	}
+	return next
 }
 
 // partsKept bounds a generation of parts. One that is forgotten only costs its next twin a copy of its own.

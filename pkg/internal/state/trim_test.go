@@ -13,7 +13,7 @@ import (
 
 func TestSharingChangesNoObject(t *testing.T) {
 	for n := range 600 {
-		for _, object := range (replica{workload(n % 3), n % 20, n, n%7 - 1}).objects() {
+		for _, object := range append(nodeObjects(n), replica{workload(n % 3), n % 20, n, n%7 - 1}.objects()...) {
 			got := must(state.Trim(object.DeepCopyObject()))
 			if trim.Object(object); !equality.Semantic.DeepEqual(got, object) {
 				t.Fatalf("shared: %v\nalone: %v", got, object)

@@ -70,7 +70,8 @@ func podStatus(pod *corev1.Pod) corev1.PodStatus {
 	kept := corev1.PodStatus{
 		Phase: status.Phase, Reason: status.Reason, NominatedNodeName: status.NominatedNodeName, StartTime: status.StartTime, Resize: status.Resize,
 		Conditions: only(status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type != corev1.PodInitialized && c.Type != corev1.ContainersReady
+			return c.Type != corev1.PodInitialized && c.Type != corev1.ContainersReady &&
+				(c.Type != corev1.PodReadyToStartContainers || status.Phase != corev1.PodRunning)
 		}),
 	}
 	if status.Phase == corev1.PodFailed {

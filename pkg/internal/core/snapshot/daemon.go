@@ -74,6 +74,12 @@ func (s *Snapshot) addDaemons(newest map[string]*corev1.Pod) {
 	}
 }
 
+func (s *Snapshot) countDaemons() {
+	for _, daemon := range s.Daemons {
+		daemon.Member = s.Topology.Matching(daemon.Member, daemon.pod, false)
+	}
+}
+
 func daemonSetOf(pod *corev1.Pod) string {
 	for _, owner := range pod.OwnerReferences {
 		if owner.Kind == "DaemonSet" {

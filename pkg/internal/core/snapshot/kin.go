@@ -28,6 +28,8 @@ type kin struct {
 
 // standing is a kin in the terms of the snapshot that is being built. Between builds it is zero.
 type standing struct {
+	// place is in podSet.kins.
+	place    int32
 	requests resources.Vector
 	member   []*topology.Counter
 }
@@ -35,8 +37,8 @@ type standing struct {
 // ordinalLabels differ among the pods of one StatefulSet or Job.
 var ordinalLabels = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel, batchv1.JobCompletionIndexAnnotation}
 
-// join counts a pod into its kin.
-func (d *digest) join(pod *corev1.Pod) *kin {
+// join counts a pod into its kin and its tenancy.
+func (d *digest) join(t *tenancy, pod *corev1.Pod) *kin {
 	own := kin{sample: pod, amounts: d.space.Requests(pod, true), daemon: isDaemon(pod)}
 	key := appendText(d.key[:0], pod.Namespace)
 	if own.daemon {
@@ -75,6 +77,7 @@ func (d *digest) join(pod *corev1.Pod) *kin {
 		d.kins[k.key] = k
 	}
 	k.count++
+	t.amounts.Add(k.amounts, 1)
 	return k
 }
 
@@ -82,7 +85,8 @@ func appendText(key []byte, text string) []byte {
 	return append(binary.AppendUvarint(key, uint64(len(text))), text...)
 }
 
-func (d *digest) leave(k *kin) {
+func (d *digest) leave(t *tenancy, k *kin) {
+	t.amounts.Add(k.amounts, -1)
 	if k.count--; k.count == 0 {
 		delete(d.kins, k.key)
 	}

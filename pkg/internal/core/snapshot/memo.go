@@ -73,6 +73,8 @@ type tenancy struct {
 	attachments []*storagev1.VolumeAttachment
 	// usage is nil after a change, and the residents are then in no order.
 	usage *volume.Usage
+	// amounts is the sum of the residents' own.
+	amounts resources.Vector
 }
 
 // resident is a bound pod that is not finished.
@@ -102,18 +104,18 @@ func (d *digest) update(in *Objects) (unbound []*corev1.Pod) {
 			// Most changes are of status, and leave the node's usage as it is.
 			t := d.byNode[pod.Spec.NodeName]
 			r := &t.residents[t.find(old)]
-			d.leave(r.kin)
-			r.object, r.kin = pod, d.join(pod)
+			d.leave(t, r.kin)
+			r.object, r.kin = pod, d.join(t, pod)
 			delete(former, name)
 		default:
-			d.edit(pod.Spec.NodeName, func(t *tenancy) { t.residents = append(t.residents, resident{nameOf(pod), pod, d.join(pod)}) })
+			d.edit(pod.Spec.NodeName, func(t *tenancy) { t.residents = append(t.residents, resident{nameOf(pod), pod, d.join(t, pod)}) })
 		}
 		d.pods.Add(pod)
 	}
 	for _, pod := range former {
 		d.edit(pod.Spec.NodeName, func(t *tenancy) {
 			at := t.find(pod)
-			d.leave(t.residents[at].kin)
+			d.leave(t, t.residents[at].kin)
 			t.residents = slices.Delete(t.residents, at, at+1)
 		})
 	}

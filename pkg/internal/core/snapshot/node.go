@@ -52,7 +52,8 @@ type Node struct {
 	Location topology.Location
 	// Vague means that the node's domains are not all known yet.
 	Vague bool
-	// Member counts the node's pods, and the DaemonSet pods that it is about to get.
+	// Member counts the node's pods, and the DaemonSet pods that it is about to get. It may leave out counters
+	// that the rules of no Shape name.
 	Member []*topology.Counter
 	// Planned counts, by key, the pods that the node was launched for and still waits for.
 	Planned map[string]int

@@ -1,7 +1,6 @@
 package snapshot
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -9,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
 	"github.com/berth-autoscaler/berth/pkg/plan"
@@ -24,8 +22,11 @@ type podSet struct {
 	*Snapshot
 	digest  *digest
 	unbound []*corev1.Pod
-	// kins are those of the nodes' pods.
-	kins []*kin
+	// kins are those of the nodes' pods, and kinOf has a place in it for each of those pods, node after node.
+	kins  []*kin
+	kinOf []int32
+	// asked holds, by ID, whether the rules of some shape name a counter.
+	asked []bool
 	// placeable may be given a node, whether or not they have one.
 	placeable []*Pod
 	specs     map[string]*spec
@@ -35,6 +36,7 @@ type podSet struct {
 
 func (s *Snapshot) readPods(d *digest) *podSet {
 	p := &podSet{Snapshot: s, digest: d, unbound: d.update(&s.Objects), specs: map[string]*spec{}}
+	p.kinOf = make([]int32, 0, len(s.Pods)-len(p.unbound))
 	block := make([]Pod, 0, len(p.unbound))
 	for _, object := range p.unbound {
 		if !isDaemon(object) && object.DeletionTimestamp == nil {
@@ -113,31 +115,6 @@ func wasRefused(pod *corev1.Pod) bool {
 	return len(pod.Spec.SchedulingGates) > 0 || SchedulerRefusal(pod) != nil
 }
 
-func (p *podSet) readResidents(node *Node) {
-	t := p.digest.tenancyOf(node.Name)
-	block := make([]Pod, len(t.residents))
-	node.Pods, node.usage, node.used = make([]*Pod, len(block)), t.usage, make(resources.Vector, p.Space.Len())
-	for i, r := range t.residents {
-		if k := r.kin; k.requests == nil {
-			k.standing, p.kins = standing{p.Space.Convert(p.digest.space, k.amounts), p.Topology.Present(k.presence).Member}, append(p.kins, k)
-		}
-		pod, held := &block[i], &t.usage.Pods[i]
-		pod.Name, pod.Object, pod.Node, pod.Daemon, pod.Requests = r.name, r.object, node, r.kin.daemon, r.kin.requests
-		pod.Drivers, pod.Attachments = held.Drivers, held.Attachments
-		node.Pods[i] = pod
-		node.used.Add(pod.Requests, 1)
-		if node.Leaving || p.ForMoves {
-			p.readMovable(pod)
-		}
-	}
-	for _, attached := range t.usage.Counts {
-		node.used.Bump(p.Space.AttachmentDim(attached.Driver), attached.Count)
-	}
-	for i := range t.usage.Binding {
-		p.noteBinding(&t.usage.Binding[i])
-	}
-}
-
 func (p *podSet) readMovable(pod *Pod) {
 	// In a live cluster nothing brings back a pod that has no controller.
 	leaving := pod.Node.Leaving && (!p.Live || metav1.GetControllerOfNoCopy(pod.Object) != nil)
@@ -191,38 +168,6 @@ func (p *podSet) refusalOf(pod *Pod) *volume.Refusal {
 		}
 	}
 	return nil
-}
-
-// count finds the counters that count each pod and daemon that is already somewhere.
-func (p *podSet) count() {
-	if len(p.Topology.Counters) == 0 {
-		return
-	}
-	matching := func(found []*topology.Counter, pod *corev1.Pod) []*topology.Counter {
-		return p.Topology.Matching(found, pod, pod.DeletionTimestamp != nil)
-	}
-	ordinalsCount := slices.ContainsFunc(ordinalLabels, p.Topology.Reads)
-	for _, k := range p.kins {
-		if !k.numbered || !ordinalsCount {
-			k.member = matching(k.member, k.sample)
-		}
-	}
-	var member []*topology.Counter
-	for _, node := range p.Nodes {
-		member = member[:0]
-		for _, r := range cmp.Or(p.digest.byNode[node.Name], vacant).residents {
-			if member = append(member, r.kin.member...); ordinalsCount && r.kin.numbered {
-				member = matching(member, r.object)
-			}
-		}
-		for _, pod := range node.nominated {
-			member = matching(member, pod.Object)
-		}
-		node.Member = append(node.Member, member...)
-	}
-	for _, daemon := range p.Daemons {
-		daemon.Member = p.Topology.Matching(daemon.Member, daemon.pod, false)
-	}
 }
 
 // selectors lists every term by which a pod may choose among a pool's open labels.

@@ -73,6 +73,7 @@ type shaper struct {
 
 func (p *podSet) shape() {
 	s := shaper{podSet: p, shapes: map[string]*Shape{}, wheres: map[string]*Where{}, daemonCounters: map[*topology.Counter]bool{}}
+	p.asked = make([]bool, len(p.Topology.Counters))
 	isSoft := func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectPreferNoSchedule }
 	s.softTaints = p.Settings.Preferences != Ignore &&
 		(slices.ContainsFunc(p.Menus, func(m *Menu) bool { return slices.ContainsFunc(m.Taints, isSoft) }) ||
@@ -247,6 +248,9 @@ func (s *shaper) finish(shape *Shape, rules *topology.Rules) {
 		return
 	}
 	shape.Rules = rules.For(s.matching)
+	for _, c := range shape.Rules.Counters() {
+		s.asked[c.ID] = true
+	}
 	if slices.ContainsFunc(shape.Rules.Avoid, func(c *topology.Counter) bool { return s.daemonCounters[c] }) {
 		shape.Offers = s.AtSites(shape.Offers, func(site *Site) bool { return site.Repels(&shape.Rules) == nil })
 	}

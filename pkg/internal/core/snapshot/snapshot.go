@@ -63,11 +63,12 @@ func (s *Snapshot) build(d *digest) {
 	pods := s.readPods(d)
 	s.addDaemons(pods.newestDaemons())
 	pods.share()
-	pods.count()
+	s.countDaemons()
 	s.learnSizes()
 	s.addMenus(pods.selectors())
 	s.completeNodes()
 	pods.shape()
+	pods.countResidents()
 	for _, k := range pods.kins {
 		k.standing = standing{}
 	}

@@ -15,6 +15,8 @@ type ledger struct {
 	// pools holds the account of each pool's first limit.
 	pools        map[*snapshot.Pool]int
 	reservations map[string]int
+	// charged holds, by account and instance type, one more than what a node takes, or 0 until that is asked.
+	charged [][]int64
 }
 
 func newLedger(snap *snapshot.Snapshot) *ledger {
@@ -23,6 +25,7 @@ func newLedger(snap *snapshot.Snapshot) *ledger {
 		l.pools[pool] = len(l.left)
 		for _, limit := range pool.Limits {
 			l.left = append(l.left, limit.Max-limit.Used)
+			l.charged = append(l.charged, nil)
 		}
 	}
 	for _, node := range snap.Nodes {
@@ -50,8 +53,16 @@ func (l *ledger) chargesFor(menu *snapshot.Menu, offers ...int) []packer.Charge 
 	var charges []packer.Charge
 	for i, limit := range menu.Pool.Limits {
 		charge := packer.Charge{Account: l.pools[menu.Pool] + i}
+		if l.charged[charge.Account] == nil {
+			l.charged[charge.Account] = make([]int64, len(menu.Types))
+		}
 		for _, offer := range offers {
-			charge.Amount = max(charge.Amount, limit.Charge(menu.Offers[offer].Type.Capacity))
+			t := menu.Offers[offer].Type
+			known := &l.charged[charge.Account][t.ID]
+			if *known == 0 {
+				*known = limit.Charge(t.Capacity) + 1
+			}
+			charge.Amount = max(charge.Amount, *known-1)
 		}
 		charges = append(charges, charge)
 	}

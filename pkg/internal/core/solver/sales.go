@@ -130,11 +130,17 @@ func (r *run) leaveVariety(m *market, s *sale) bool {
 			cover float64
 		}
 		var partial []candidate
+		covers := map[*snapshot.Size]float64{}
 		for other := range s.lane.All() {
 			if s.menu.Offers[other].CapacityType != s.menu.Offers[s.offer].CapacityType {
 				continue
 			}
-			if _, cover := nearest(other); cover == 1 && !offer(other) {
+			cover, known := covers[s.menu.Size(other)]
+			if !known {
+				_, cover = nearest(other)
+				covers[s.menu.Size(other)] = cover
+			}
+			if cover == 1 && !offer(other) {
 				return
 			} else if cover > 0 && cover < 1 {
 				partial = append(partial, candidate{other, cover})
