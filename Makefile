@@ -4,7 +4,7 @@ GO ?= go
 LDFLAGS := $(if $(VERSION),-X github.com/berth-autoscaler/berth/pkg/internal/version.stamped=$(VERSION))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test generate generate-api
+.PHONY: help build test race generate generate-api
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -16,6 +16,9 @@ build: ## Build berth and berth-sandbox into bin/
 test: ## Run every test; the first run installs a Kubernetes control plane in your cache
 	@echo "Running the tests. Some start a real control plane on loopback, and install its programs first if need be."
 	$(GO) test -timeout 40m $(TESTFLAGS) ./...
+
+race: ## Run every test, and the programs that they start, under the race detector
+	$(GO) test -race -timeout 2h $(TESTFLAGS) ./...
 
 generate: generate-api ## Rewrite the generated code, manifests and reference pages
 

@@ -32,6 +32,8 @@ type options struct {
 	NoBerth bool
 	// ExpectRefusals is for tests in which a kubelet, an attachment or the IAM policy is meant to refuse something.
 	ExpectRefusals bool
+	// RestartsAPIServer excuses the calls that an API server forbids before it has read its roles.
+	RestartsAPIServer bool
 
 	ControlPlane sandboxtest.ControlPlaneOptions
 	AWS          sandboxtest.AWSOptions
@@ -98,7 +100,12 @@ func must(t *testing.T, err error) {
 
 func (s *sandbox) finish() {
 	s.failIfCrashed()
-	s.expectEnoughRights()
+	if races := s.log("WARNING: DATA RACE"); len(races) > 0 {
+		s.t.Errorf("berth's log reports %d data races", len(races))
+	}
+	if !s.options.RestartsAPIServer {
+		s.expectEnoughRights()
+	}
 	if !s.options.ExpectRefusals {
 		for _, refusal := range s.Nodes.Refusals() {
 			s.t.Errorf("refused by a simulated node: %s", refusal)

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -39,6 +41,12 @@ func TestMain(m *testing.M) {
 	os.Exit(buildAndRun(m))
 }
 
+// underRaceDetector is true of `go test -race`, whose detector should watch the programs too.
+func underRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
 func buildAndRun(m *testing.M) int {
 	if *binDir != "" {
 		return m.Run()
@@ -49,7 +57,7 @@ func buildAndRun(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(*binDir)
-	if out, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", *binDir, "../cmd/...").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", fmt.Sprint("-race=", underRaceDetector()), "-ldflags=-s -w", "-o", *binDir, "../cmd/...").CombinedOutput(); err != nil {
 		fmt.Fprintf(os.Stderr, "building the programs: %v\n%s", err, out)
 		return 1
 	}
