@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/fixture"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 )
@@ -84,6 +85,37 @@ func TestNewNodesAreLeftAsPlanned(t *testing.T) {
 		}
 		if round := Decide(snapshot.Build(w.Input), defaults, Memory{}); len(round.Moves) > 0 {
 			t.Errorf("seed %d: two large plans are followed by %v, want no move", seed, summary(round)[:len(round.Moves)])
+		}
+	}
+}
+
+func TestNewNodesThatTurnOutALittleSmallAreLeftToo(t *testing.T) {
+	for seed := range 2 * *settleSeeds {
+		w := newWorld(seed)
+		w.addServices(1000, false)
+		w.provision(t, len(w.apps))
+		for _, node := range w.Nodes {
+			node.Status.Allocatable = lo.Assign(node.Status.Allocatable, fixture.Resources(fmt.Sprint("memory=", node.Status.Allocatable.Memory().Value()/100*98)))
+		}
+		// The pods take up the plan again as far as they fit, as steering has them do.
+		w.Live = true
+		for _, n := range snapshot.Build(w.Input).Nodes {
+			room := n.Sizes[0].Total[resources.Memory]
+			for _, pod := range n.Pods {
+				if need := pod.Requests[resources.Memory]; need <= room || pod.Daemon {
+					room -= need
+					continue
+				}
+				stranded := pod.Object.DeepCopy()
+				stranded.Spec.NodeName = ""
+				stranded.Status = corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}}
+				w.Pods[slices.Index(w.Pods, pod.Object)] = stranded
+			}
+		}
+		result := solver.Solve(snapshot.Build(w.Input))
+		w.apply(result.New, result.Existing)
+		if round := Decide(snapshot.Build(w.Input), defaults, Memory{}); len(result.New) == 0 || len(round.Moves) > 0 {
+			t.Errorf("seed %d: %d nodes for stranded pods are followed by %v, want some nodes and no move", seed, len(result.New), summary(round)[:len(round.Moves)])
 		}
 	}
 }
