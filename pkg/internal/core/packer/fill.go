@@ -108,7 +108,7 @@ func (f *filler) admit(i int) {
 	s := &f.slots[len(f.slots)-1]
 	s.need, s.item, s.left, s.taken, s.capped = item.Need, i, f.left[i], 0, len(item.Caps) > 0
 	s.value = f.valueOf(f.stock.pricesOf(i), &f.itemMeasures[i])
-	s.urge = f.urge[i] - misfit*max(-0.1, 1-s.value/(f.dot(&f.rates, &s.need)+1e-18))
+	s.urge = f.urge[i] + f.style.size*f.largeness[i] - misfit*max(-0.1, 1-s.value/(f.dot(&f.rates, &s.need)+1e-18))
 	s.merit = s.value + f.dot(&f.premium, &s.need)
 	if f.noise > 0 {
 		s.urge += f.noise * f.random.Float64()

@@ -7,8 +7,8 @@ import (
 
 const (
 	// The work that improving may take, in the packer's counted steps: in all, and for one group of nodes.
-	baseWork      = 600_000
-	workPerNode   = 5_000
+	baseWork      = 350_000
+	workPerNode   = 2_500
 	mostWork      = 3_000_000
 	workPerRepack = 25_000
 	// closeEnough is how near the lower bound a packing must come to be left alone. One that is only fairlyClose
@@ -24,7 +24,7 @@ const (
 
 // improve takes a few wasteful nodes apart at a time, and keeps their repacking when it is cheaper.
 func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
-	budget := min(baseWork+workPerNode*len(nodes), mostWork)
+	budget := min(int(baseWork/max(1, p.Parts))+workPerNode*len(nodes), mostWork)
 	if p.Quick {
 		budget = workPerRepack
 	}

@@ -56,6 +56,8 @@ type Problem struct {
 	Families []int
 	Accounts []int64
 	Counters int
+	// Parts is how many problems of this size would make up all that is being packed. They share the work. Zero is one.
+	Parts float64
 	// Quick leaves out most of the search for a cheaper packing.
 	Quick bool
 }
@@ -138,8 +140,8 @@ type packer struct {
 	admits, serves [][]bool
 	// left counts, by item, what the stock at work has not placed. perNode is the most that one node can take.
 	left, perNode []int
-	// urge is how much sooner than others an item should be placed.
-	urge []float64
+	// urge is how much sooner than others an item should be placed, and largeness the share of the items that are smaller.
+	urge, largeness []float64
 	// order ranks the items so that any stretch of them is a fair sample, with the hard ones early.
 	order []int
 	// doubt holds how far short of its promise each bin fell when it was last filled, so that others get their turn.
@@ -157,7 +159,7 @@ func newPacker(problem *Problem) *packer {
 		left: make([]int, len(problem.Items)), perNode: make([]int, len(problem.Items)), random: rand.New(rand.NewPCG(1, 1)),
 	}
 	p.size, p.urge, p.order = make([]float64, len(p.Items)), make([]float64, len(p.Items)), make([]int, len(p.Items))
-	p.doubt = make([]float64, len(p.Bins))
+	p.largeness, p.doubt = make([]float64, len(p.Items)), make([]float64, len(p.Bins))
 	p.filler = filler{packer: p, counts: make([]int, problem.Counters)}
 	for lane, groups := range p.Lanes {
 		p.admits, p.serves = append(p.admits, make([]bool, len(p.Families))), append(p.serves, make([]bool, p.families))
@@ -183,9 +185,8 @@ func newPacker(problem *Problem) *packer {
 	return p
 }
 
-// How much a pick favours a large item, one that few lanes admit, and one that needs many nodes.
+// How much a pick favours an item that few lanes admit, and one that needs many nodes.
 const (
-	sizeUrge   = 0.25
 	tiedUrge   = 0.10
 	cappedUrge = 0.50
 )
@@ -206,7 +207,7 @@ func (p *packer) rankItems() {
 	slices.SortStableFunc(bySize, func(a, b int) int { return cmp.Compare(size[a], size[b]) })
 	for rank, i := range bySize {
 		item := &p.Items[i]
-		p.urge[i] = sizeUrge*float64(rank)/float64(len(bySize)) + tiedUrge*(1-float64(lanes[item.Group])/float64(len(p.Lanes)))
+		p.largeness[i], p.urge[i] = float64(rank)/float64(len(bySize)), tiedUrge*(1-float64(lanes[item.Group])/float64(len(p.Lanes)))
 		// A step of the golden ratio visits all sizes evenly.
 		p.order[i] = int(uint32(rank) * 2654435769 >> 2)
 		if len(item.Caps) > 0 {

@@ -8,24 +8,27 @@ type style struct {
 	steer, premium float64
 	// variety is how much less a pick likes an item of which the node has all that is left. It mixes workloads.
 	variety float64
+	// size is how much more it likes the largest item than the smallest.
+	size float64
 }
 
-var styles = []style{{0.5, 2, 0.4}, {0.35, 4, 0.6}, {0.7, 4, 0.3}, {0.5, 0, 0.6}}
+var styles = []style{{0.5, 2, 0.4, 0.25}, {0.4, 3, 0.25, 0.55}, {0.35, 4, 0.6, 0.25}, {0.7, 4, 0.3, 0.45}, {0.5, 0, 0.6, 0.25}}
 
 const (
-	// passWork bounds the work of further passes.
+	// passWork bounds the work of further passes. A packing that is still farOff the bound gets twice as much.
 	passWork = 1_000_000
+	farOff   = 1.018
 	// learning is how much sooner an item is placed for each share of waste in the nodes that it was on.
-	learning = 3.0
+	learning = 2.0
 )
 
-// bestPass packs everything several times, and keeps the pass that serves most items for least. Each pass places
+// bestPass packs everything in one style after another, and keeps the pass that serves most items for least. Each pass places
 // sooner the items that the one before left for its wasteful nodes. It also returns the first prices and their bound.
 func (p *packer) bestPass() (best []*load, prices []price, bound float64) {
 	bestServed := -1
-	for pass := 0; ; pass++ {
+	for pass, style := range styles {
 		start := p.work
-		p.filler.style = styles[pass%len(styles)]
+		p.filler.style = style
 		whole := p.wholeStock()
 		if pass == 0 {
 			prices, bound = slices.Clone(whole.prices), whole.bound()
@@ -35,7 +38,11 @@ func (p *packer) bestPass() (best []*load, prices []price, bound float64) {
 		if served := Served(nodesOf(nodes)); served > bestServed || served == bestServed && p.cost(nodes) < p.cost(best) {
 			best, bestServed = nodes, served
 		}
-		if p.Quick || len(nodes) <= fewNodes || p.cost(best) <= bound*fairlyClose || 2*p.work-start > passWork {
+		allowed := passWork / max(1, p.Parts)
+		if p.cost(best) > bound*farOff {
+			allowed *= 2
+		}
+		if p.Quick || len(nodes) <= fewNodes || p.cost(best) <= bound*fairlyClose || float64(2*p.work-start) > allowed {
 			break
 		}
 		p.learn(nodes, prices, 1-bound/p.cost(nodes))

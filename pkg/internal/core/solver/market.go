@@ -40,7 +40,8 @@ type lane struct {
 func (r *run) marketsOf(lots []*lot) []*market {
 	var markets []*market
 	for group, lanes := range byLanes(r.snap, lots, func(l *lot) *snapshot.Mask { return l.stageMask }) {
-		markets = append(markets, r.newMarket(group, lanes))
+		m := r.newMarket(group, lanes)
+		m.problem.Parts, markets = float64(podsIn(lots))/float64(max(1, podsIn(m.lots))), append(markets, m)
 	}
 	return markets
 }
@@ -227,13 +228,6 @@ func (m *market) project(v resources.Vector) (projected packer.Vec) {
 		projected[i] = float64(v.At(dim))
 	}
 	return projected
-}
-
-func (m *market) pods() (pods int) {
-	for _, l := range m.lots {
-		pods += len(l.units)
-	}
-	return pods
 }
 
 func (m *market) isCharged() bool {

@@ -31,8 +31,11 @@ func (r *run) pack(units []*unit) []*unit {
 		exotic, plain := r.stagesOf(lots, weight)
 		for _, stage := range [...][]*lot{exotic, plain} {
 			r.fillSpareRoom(stage)
-			for _, m := range r.marketsOf(slices.DeleteFunc(stage, (*lot).empty)) {
+			for _, m := range r.marketsOf(r.tieStrays(slices.DeleteFunc(slices.Clone(stage), (*lot).empty))) {
 				r.buyFrom(m)
+			}
+			for _, l := range stage {
+				l.units = unplaced(l.units)
 			}
 		}
 	}
@@ -51,6 +54,8 @@ func (r *run) weights() []int32 {
 }
 
 func (l *lot) empty() bool { return len(l.units) == 0 }
+
+func podsIn(lots []*lot) int { return lo.SumBy(lots, func(l *lot) int { return len(l.units) }) }
 
 func (r *run) lotsOf(units []*unit) []*lot {
 	type placed struct {
@@ -138,7 +143,7 @@ func (r *run) buyFrom(m *market) {
 	}
 	m.problem.Accounts, m.problem.Quick = r.ledger.left, r.move != nil && r.move.Quick
 	nodes := packer.Pack(&m.problem)
-	if served := packer.Served(nodes); served < m.pods() && m.isCharged() {
+	if served := packer.Served(nodes); served < podsIn(m.lots) && m.isCharged() {
 		// The cheapest nodes may not be those that serve most pods within the limits.
 		r.limited = true
 		thrifty := m.thrifty(nodes)
@@ -162,7 +167,6 @@ func (r *run) buyFrom(m *market) {
 		for at, u := range l.units[:len(hosts)] {
 			r.putPacked(u, l, hosts[at])
 		}
-		l.units = unplaced(l.units)
 	}
 }
 
