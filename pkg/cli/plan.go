@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -91,6 +92,7 @@ func (p *planCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 func (p *planCommand) solve(in *input) plan.Plan {
+	runtime.GC() // so that the solve reuses the memory of reading, and is not slowed by collecting it
 	start := time.Now()
 	var result plan.Plan
 	in.ForMoves = p.consolidate
