@@ -17,6 +17,8 @@ const (
 	fewCandidates, fewPods = 8, 60
 	// largestDistrict is the most candidates that are rearranged together, and mostDistricts how many of those a round takes on.
 	largestDistrict, mostDistricts = 128, 4
+	// One replacement joins at most so many nodes, or as many as have about so many pods.
+	joinedNodes, joinedPods = 8, 100
 	// The work of rearranging, in the packer's counted steps: for each pod, and in a whole round.
 	workPerPod, mostWork = 40_000, 15_000_000
 )
@@ -48,7 +50,7 @@ func (p *pass) rearrange(candidates, targets []*snapshot.Node) (otherCandidates,
 			own := d.targets(targets, func(n *snapshot.Node) bool { return !isCandidate.Has(n) && !involved.Has(n) })
 			layout, work = p.session.Rearrange(solver.Rearrangement{
 				Candidates: d.nodes, Worth: func(n *snapshot.Node) float64 { return p.costs.worth(n) }, Targets: own,
-				CapacityTypes: p.capacityTypes(d.nodes), Moves: p.budgets.ahead(Underutilized, d.nodes), Start: layout, Work: share,
+				CapacityTypes: p.capacityTypes(d.nodes), Moves: p.moveSizes(d.nodes), Start: layout, Work: share,
 			}), work-share
 			if !p.follow(layout, d.nodes, own) {
 				continue
@@ -57,6 +59,12 @@ func (p *pass) rearrange(candidates, targets []*snapshot.Node) (otherCandidates,
 		involved.Insert(p.hold(d, layout)...)
 	}
 	return slices.DeleteFunc(slices.Clone(candidates), involved.Has), slices.DeleteFunc(slices.Clone(targets), involved.Has)
+}
+
+// moveSizes says how many nodes each replacement may join: what the budgets will allow, but never very many.
+func (p *pass) moveSizes(nodes []*snapshot.Node) []int {
+	most := max(joinedNodes, joinedPods*len(nodes)/p.podsOn(nodes))
+	return lo.Map(p.budgets.ahead(Underutilized, nodes), func(allowed, _ int) int { return min(allowed, most) })
 }
 
 // districts keeps together the candidates that are on a course, and then cuts up the others, the least efficient first.

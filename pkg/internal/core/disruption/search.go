@@ -85,7 +85,7 @@ func (h *neighbourhood) staying(going nodeSet) []*snapshot.Node {
 // try asks the solver what it would cost to do without a set of nodes, as if there were no budgets.
 func (h *neighbourhood) try(set nodeSet) trial {
 	nodes := h.members(set)
-	work := perQuestion + h.podsOn(nodes)
+	work := h.workOf(set)
 	launch := h.effort >= work
 	if t, known := h.trials[set]; known && (!t.unpriced || !launch) {
 		return t
@@ -106,6 +106,8 @@ func (h *neighbourhood) try(set nodeSet) trial {
 	}
 	return t
 }
+
+func (h *neighbourhood) workOf(set nodeSet) int { return perQuestion + h.podsOn(h.members(set)) }
 
 func (p *pass) podsOn(nodes []*snapshot.Node) int {
 	return lo.SumBy(nodes, func(n *snapshot.Node) int { return p.costs.load(n).pods })
@@ -144,7 +146,9 @@ func (h *neighbourhood) search(allowed func(nodeSet) bool) nodeSet {
 	single := h.bestSingle(allowed)
 	h.effort += saved
 	h.try(foreseen)
-	starts := []nodeSet{foreseen, h.bestPrefix(h.movable, allowed), h.bestPrefix(worthAlone, allowed), single}
+	// Nodes that cannot go alone can go together only for new ones, so such sets must be small enough to price several.
+	affordable := func(set nodeSet) bool { return allowed(set) && prefixSteps*h.workOf(set) <= 2*h.effort }
+	starts := []nodeSet{foreseen, h.bestPrefix(h.movable, affordable), h.bestPrefix(worthAlone, allowed), single}
 	starts = slices.DeleteFunc(starts, func(set nodeSet) bool { return set == 0 || !allowed(set) })
 	slices.SortStableFunc(starts, func(a, b nodeSet) int { return cmp.Compare(h.trials[b].gain, h.trials[a].gain) })
 	var best nodeSet
