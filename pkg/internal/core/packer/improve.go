@@ -12,9 +12,10 @@ const (
 	mostWork      = 3_000_000
 	workPerRepack = 25_000
 	// closeEnough is how near the lower bound a packing must come to be left alone. One that is only fairlyClose
-	// gets no further pass, and a quarter of the work.
+	// gets no further pass, and a quarter of the work. One that is farOff gets twice the work, for passes too.
 	closeEnough = 1.003
 	fairlyClose = 1.008
+	farOff      = 1.025
 
 	// branches is how many fillings a search tries for one node.
 	branches = 4
@@ -30,7 +31,9 @@ func (p *packer) improve(nodes []*load, prices []price, bound float64) []*load {
 	}
 	start := p.work
 	worthwhile := func(cost float64) bool {
-		return cost > bound*closeEnough && p.work-start < budget/4 || cost > bound*fairlyClose && p.work-start < budget
+		spent := p.work - start
+		return cost > bound*closeEnough && spent < budget/4 || cost > bound*fairlyClose && spent < budget ||
+			cost > bound*farOff && spent < 2*budget && len(nodes) > fewNodes && !p.Quick
 	}
 	wasteOf := func(l *load) float64 { return p.wasteOf(l, prices) }
 	excess := p.excess(prices)

@@ -15,9 +15,8 @@ type style struct {
 var styles = []style{{0.5, 2, 0.4, 0.25}, {0.4, 3, 0.25, 0.55}, {0.35, 4, 0.6, 0.25}, {0.7, 4, 0.3, 0.45}, {0.5, 0, 0.6, 0.25}}
 
 const (
-	// passWork bounds the work of further passes. A packing that is still farOff the bound gets twice as much.
+	// passWork bounds the work of further passes.
 	passWork = 1_000_000
-	farOff   = 1.025
 	// learning is how much sooner an item is placed for each share of waste in the nodes that it was on.
 	learning = 2.0
 )
