@@ -8,7 +8,7 @@ import (
 const (
 	// The work that improving may take, in the packer's counted steps: in all, and for one group of nodes.
 	baseWork      = 350_000
-	workPerNode   = 2_500
+	workPerNode   = 5_000
 	mostWork      = 3_000_000
 	workPerRepack = 25_000
 	// closeEnough is how near the lower bound a packing must come to be left alone. One that is only fairlyClose

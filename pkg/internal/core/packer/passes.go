@@ -12,13 +12,13 @@ type style struct {
 	size float64
 }
 
-var styles = []style{{0.5, 2, 0.4, 0.25}, {0.4, 3, 0.25, 0.55}, {0.35, 4, 0.6, 0.25}, {0.7, 4, 0.3, 0.45}, {0.5, 0, 0.6, 0.25}}
+var styles = []style{{0.5, 2, 0.4, 0.25}, {0.35, 4, 0.6, 0.25}, {0.4, 3, 0.25, 0.55}, {0.7, 4, 0.3, 0.45}, {0.5, 0, 0.6, 0.25}}
 
 const (
 	// passWork bounds the work of further passes.
 	passWork = 1_000_000
 	// learning is how much sooner an item is placed for each share of waste in the nodes that it was on.
-	learning = 2.0
+	learning = 3.0
 )
 
 // bestPass packs everything in one style after another, and keeps the pass that serves most items for least. Each pass places
