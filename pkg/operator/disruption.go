@@ -29,7 +29,7 @@ import (
 func (p *process) wireDisruption() error {
 	terminator := termination.New(p.Cluster, p.Options.VolumeDetachTimeout)
 	disrupter := disruption.New(p.Cluster, disruption.Config{
-		Options: p.Options.DisruptionOptions(), Interval: p.Options.DisruptionInterval, Steering: p.Options.Steering,
+		Options: p.Options.DisruptionOptions(), Interval: p.Options.DisruptionInterval, Steering: p.Options.Steering, Caps: p.caps(),
 	})
 	activity := &drift.Activity{Cluster: p.Cluster}
 	owned := handler.EnqueueRequestsFromMapFunc(p.claimsOf)

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/spf13/pflag"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -70,6 +71,8 @@ func (o *Operator) Run(ctx context.Context, config *rest.Config) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(state.GCPercent)
 	}
+	// controller-runtime contains a reconciler's panic itself, and tells only these handlers.
+	utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, func(context.Context, any) { metrics.Panics.WithLabelValues().Inc() })
 	if limit := o.options.MemoryLimit; limit > 0 {
 		debug.SetMemoryLimit(limit / 10 * 9)
 	}

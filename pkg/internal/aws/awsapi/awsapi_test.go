@@ -47,3 +47,12 @@ func TestPricingIsAskedWhereItLives(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicInASharedCallIsNoAnswerToTheOthers(t *testing.T) {
+	batcher := NewBatcher(4, func(context.Context, []string) (map[string]string, error) { panic("odd") })
+	shared, _ := batcher.join("leader")
+	lo.Try0(func() { batcher.run(t.Context(), shared) })
+	if <-shared.done; shared.err == nil {
+		t.Error("those who shared the call are told that their IDs are unknown")
+	}
+}

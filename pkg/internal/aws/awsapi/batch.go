@@ -2,8 +2,11 @@ package awsapi
 
 import (
 	"context"
+	"errors"
 	"sync"
 )
+
+var errAborted = errors.New("the shared call was aborted")
 
 // Batcher merges calls about single IDs. It has no timer and no goroutine: while one call is under way the next
 // callers gather, and the first of them makes the next call for all. A lone caller never waits.
@@ -64,5 +67,6 @@ func (b *Batcher[V]) run(ctx context.Context, led *batch[V]) {
 		b.open = nil
 	}
 	b.mu.Unlock()
+	led.err = errAborted // if the call panics, the others must not take their IDs for unknown
 	led.results, led.err = b.call(ctx, led.ids)
 }

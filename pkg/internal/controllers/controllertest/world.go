@@ -98,9 +98,11 @@ func New(t *testing.T) *World {
 }
 
 // Restart begins a process that remembers nothing, and that reaches the API server through the client.
-func (w *World) Restart(kube client.Client) {
+func (w *World) Restart(kube client.Client) { w.restart(kube, nil) }
+
+func (w *World) restart(kube client.Client, caches state.Caches) {
 	w.Cluster = state.New(state.Config{
-		Client: kube, Provider: w.Account.Restart(), Clock: w.Clock, Events: events.NewRecorder(&w.said, w.Clock),
+		Client: kube, Caches: caches, Provider: w.Account.Restart(), Clock: w.Clock, Events: events.NewRecorder(&w.said, w.Clock),
 	})
 	w.Controllers = newControllers(w.Cluster)
 }

@@ -13,11 +13,13 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
@@ -29,7 +31,7 @@ const (
 	longestRest = time.Hour
 )
 
-// setback is why a node's last move was undone.
+// setback is why a node's last move was undone, or not started.
 type setback struct {
 	why   string
 	rest  time.Duration
@@ -52,17 +54,25 @@ func (c *Controller) advance(ctx context.Context) error {
 	errs := []error{c.sweep(ctx, snap)}
 	for _, step := range steps {
 		if step.Undo != "" {
-			errs = append(errs, c.undo(ctx, snap, step))
+			errs = append(errs, parallel.Contain(func() error { return c.undo(ctx, snap, step) }))
 		}
 		for _, n := range step.Awaited {
 			c.cluster.Events.Normal(n.Claim, "DisruptionWaitingReadiness", "Waiting on readiness to continue disruption")
 		}
 		for _, n := range step.Delete {
-			c.say(n, "DisruptionTerminating", "Disrupting: "+step.Move.Reason)
-			errs = append(errs, c.cluster.DeleteClaim(ctx, n.Claim, strings.ToLower(step.Move.Reason)))
+			errs = append(errs, parallel.Contain(func() error { return c.finish(ctx, snap, n, step.Move.Reason) }))
 		}
 	}
 	return retryable(errors.Join(append(errs, c.evictNext(ctx, snap, steps))...))
+}
+
+// finish leaves a move's source to termination.
+func (c *Controller) finish(ctx context.Context, snap *snapshot.Snapshot, n *snapshot.Node, reason string) error {
+	if outdated, err := firsthand.Outdated(ctx, c.cluster, snap, n); outdated || err != nil {
+		return err
+	}
+	c.say(n, "DisruptionTerminating", "Disrupting: "+reason)
+	return c.cluster.DeleteClaim(ctx, n.Claim, strings.ToLower(reason))
 }
 
 // noteStalls turns the steps of the moves that are getting nowhere into undoing them.
@@ -91,7 +101,11 @@ func (c *Controller) undo(ctx context.Context, snap *snapshot.Snapshot, step dis
 		}
 	}
 	for _, n := range step.Unused {
-		if err := c.cluster.DeleteClaim(ctx, n.Claim, "move_undone"); err != nil {
+		outdated, err := firsthand.Outdated(ctx, c.cluster, snap, n)
+		if !outdated && err == nil {
+			err = c.cluster.DeleteClaim(ctx, n.Claim, "move_undone")
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -99,13 +113,18 @@ func (c *Controller) undo(ctx context.Context, snap *snapshot.Snapshot, step dis
 		if err := c.restoreClaim(ctx, n); err != nil {
 			return err
 		}
-		rest := min(max(2*c.setbacks[n.Name].rest, firstRest*c.config.Interval), longestRest)
-		c.setbacks[n.Name] = setback{step.Undo, rest, snap.Now.Add(rest)}
+		c.rest(n, step.Undo, snap.Now)
 		c.say(n, "DisruptionBlocked", "Stopped disrupting: "+step.Undo)
 	}
 	metrics.DisruptionFailures.WithLabelValues(moveLabels(disruption.Reason(move.Reason), len(move.Sources), len(move.Replacements))...).Inc()
 	log.FromContext(ctx).Info("stopped disrupting node(s)", "decision-id", move.ID, "nodes", nodeNames(move.Sources), "cause", step.Undo)
 	return nil
+}
+
+// rest leaves a node alone for a while.
+func (c *Controller) rest(n *snapshot.Node, why string, now time.Time) {
+	rest := min(max(2*c.setbacks[n.Name].rest, firstRest*c.config.Interval), longestRest)
+	c.setbacks[n.Name] = setback{why, rest, now.Add(rest)}
 }
 
 // staying reports whether a node is berth's and has not been deleted.

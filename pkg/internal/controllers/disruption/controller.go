@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
@@ -29,6 +30,7 @@ type Config struct {
 	Interval time.Duration
 	// Steering lets it turn evicted pods away from the nodes that are not meant for them.
 	Steering bool
+	Caps     provisioning.Caps
 }
 
 // Controller starts moves and sees them through. It must be stepped by one goroutine at a time.
@@ -47,6 +49,7 @@ type Controller struct {
 	// progress is when each move, by ID, was last seen to get anywhere.
 	progress map[string]time.Time
 	setbacks map[string]setback
+	stranded strandings
 	// refused is when an eviction was last refused, by pod name.
 	refused map[string]time.Time
 }
@@ -54,7 +57,7 @@ type Controller struct {
 // New returns a controller that picks up whatever moves the cluster's claims record.
 func New(cluster *state.Cluster, config Config) *Controller {
 	return &Controller{
-		cluster: cluster, config: config, busy: true,
+		cluster: cluster, config: config, busy: true, stranded: strandings{},
 		progress: map[string]time.Time{}, setbacks: map[string]setback{}, refused: map[string]time.Time{},
 	}
 }

@@ -30,6 +30,7 @@ const interval = 10 * time.Second
 type scene struct {
 	*controllertest.World
 	t          *testing.T
+	config     disruption.Config
 	controller *disruption.Controller
 	claim      *v1.NodeClaim
 	node       *corev1.Node
@@ -37,7 +38,7 @@ type scene struct {
 }
 
 func newScene(t *testing.T, changes ...func(*corev1.Pod)) *scene {
-	s := &scene{World: controllertest.New(t), t: t}
+	s := &scene{World: controllertest.New(t), t: t, config: disruption.Config{Interval: interval, Steering: true}}
 	s.Create(controllertest.Pool("general", "m5.large", "m5.xlarge"))
 	large := s.Pending(controllertest.Pods("large", 1, "3"))[0]
 	s.claim = s.Provision()[0]
@@ -52,7 +53,7 @@ func newScene(t *testing.T, changes ...func(*corev1.Pod)) *scene {
 
 func (s *scene) restart(kube client.Client) {
 	s.Restart(kube)
-	s.controller = disruption.New(s.Cluster, disruption.Config{Interval: interval, Steering: true})
+	s.controller = disruption.New(s.Cluster, s.config)
 }
 
 func (s *scene) try(after time.Duration) error {

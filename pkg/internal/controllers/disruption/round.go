@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/cloud"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
@@ -21,6 +25,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
@@ -38,32 +43,62 @@ func (c *Controller) round(ctx context.Context) error {
 	foreseen, calm := c.outlook.Going, disruption.Calm(c.pods, pods)
 	c.outlook, c.pods = round.Outlook, pods
 
-	var errs []error
-	for _, due := range round.Due {
-		errs = append(errs, c.remove(ctx, due))
-	}
-	for _, move := range round.Moves {
-		if move.Confirmed(foreseen, calm) {
-			errs = append(errs, c.start(ctx, snap, move))
-		}
-	}
-	return retryable(errors.Join(append(errs, c.report(ctx, snap, round))...))
+	moves := lo.Filter(round.Moves, func(move *disruption.Move, _ int) bool { return move.Confirmed(foreseen, calm) })
+	return retryable(errors.Join(c.act(ctx, snap, round.Due, moves), c.report(ctx, snap, round)))
 }
 
-// remove deletes a node that is due. An unhealthy one is not waited for.
-func (c *Controller) remove(ctx context.Context, due disruption.Due) error {
+// act removes the nodes that are due and starts the moves, unless the cloud does not answer or lists no instance.
+func (c *Controller) act(ctx context.Context, snap *snapshot.Snapshot, dues []disruption.Due, moves []*disruption.Move) error {
+	going := slices.Concat(lo.Map(dues, func(due disruption.Due, _ int) *snapshot.Node { return due.Node }),
+		lo.FlatMap(moves, func(move *disruption.Move, _ int) []*snapshot.Node { return move.Sources }))
+	if n, found := lo.Find(going, func(n *snapshot.Node) bool { return n.Claim != nil && n.Object != nil }); found {
+		if _, err := firsthand.Instance(ctx, c.cluster, n.Claim); err != nil && !errors.Is(err, cloud.ErrNotFound) {
+			return fmt.Errorf("holding off disruption: %w", err)
+		}
+	}
+	var errs []error
+	for _, due := range dues {
+		errs = append(errs, parallel.Contain(func() error { return c.remove(ctx, snap, due) }))
+	}
+	used := provisioning.Used(snap)
+	for _, move := range moves {
+		var why string
+		if pod := c.stranded.heldBack(move, snap.Now); pod != nil {
+			why = "moving pods of " + pod.Workload() + " has more than once ended in a new node for them"
+		} else if passed := c.config.Caps.Replace(&used, move.Sources, move.New); passed != "" {
+			why = "its replacements would take the cluster past " + passed
+		} else {
+			errs = append(errs, parallel.Contain(func() error { return c.start(ctx, snap, move) }))
+			continue
+		}
+		for _, n := range move.Sources {
+			c.rest(n, why, snap.Now)
+			c.say(n, "DisruptionBlocked", "Not disrupting: "+why)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// remove deletes a node that is due. That it is unhealthy is written first, since termination must then not wait for it.
+func (c *Controller) remove(ctx context.Context, snap *snapshot.Snapshot, due disruption.Due) error {
 	claim := due.Node.Claim
 	if claim == nil {
 		return nil
+	}
+	if outdated, err := firsthand.Outdated(ctx, c.cluster, snap, due.Node); outdated || err != nil {
+		return err
+	}
+	if due.Reason == disruption.Unhealthy {
+		c.busy = true
+		if err := c.setReason(ctx, claim, string(due.Reason), snap.Now); err != nil {
+			return err
+		}
 	}
 	if err := c.cluster.DeleteClaim(ctx, claim, lo.SnakeCase(string(due.Reason))); err != nil {
 		return err
 	}
 	c.say(due.Node, "DisruptionTerminating", fmt.Sprintf("Disrupting: %s: %s", due.Reason, due.Message))
 	log.FromContext(ctx).Info("deleting nodeclaim", "NodeClaim", logging.Ref(claim), "reason", lo.SnakeCase(string(due.Reason)), "cause", due.Message)
-	if due.Reason == disruption.Unhealthy {
-		return c.cluster.ForceDrain(ctx, claim)
-	}
 	return nil
 }
 
@@ -117,8 +152,7 @@ func replacement(node *solver.NewNode, id string) *v1.NodeClaim {
 func (c *Controller) overtaken(ctx context.Context, snap *snapshot.Snapshot) (bool, error) {
 	claims, err := c.cluster.Claims(ctx)
 	return slices.ContainsFunc(claims, func(claim *v1.NodeClaim) bool {
-		intent, _ := marks.IntentOf(claim.Annotations)
-		return len(intent.Pods) > 0 && snap.Node(claim.Name) == nil
+		return launchedForPods(claim) && snap.Node(claim.Name) == nil
 	}), err
 }
 
@@ -137,8 +171,12 @@ func (c *Controller) mark(ctx context.Context, n *snapshot.Node, record marks.Re
 		return fmt.Errorf("tainting Node %s: %w", n.Name, err)
 	}
 	log.FromContext(ctx).Info("tainted node", "decision-id", record.ID, "Node", logging.Ref(n.Object), "taint.Key", v1.TaintDisrupted)
-	return editLatest(ctx, c.cluster, n.Claim, state.EditStatus, func(claim *v1.NodeClaim) {
-		conditions.Set(claim, record.Started, v1.ConditionDisruptionReason, metav1.ConditionTrue, record.Reason, record.Reason)
+	return c.setReason(ctx, n.Claim, record.Reason, record.Started)
+}
+
+func (c *Controller) setReason(ctx context.Context, claim *v1.NodeClaim, reason string, now time.Time) error {
+	return editLatest(ctx, c.cluster, claim, state.EditStatus, func(claim *v1.NodeClaim) {
+		conditions.Set(claim, now, v1.ConditionDisruptionReason, metav1.ConditionTrue, reason, reason)
 	})
 }
 

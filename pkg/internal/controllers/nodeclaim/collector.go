@@ -70,7 +70,7 @@ func (c *Collector) collectClaims(ctx context.Context, claims []*v1.NodeClaim, i
 }
 
 // collectClaim believes that an instance has ended when the cloud says so. It believes silence only if the cloud
-// lists other instances or the node is gone too, since the wrong account or region is just as silent.
+// lists other instances, since the wrong account or region is just as silent.
 func (c *Collector) collectClaim(ctx context.Context, claim *v1.NodeClaim, listIsEmpty bool) error {
 	node, err := c.Cluster.NodeOf(ctx, claim)
 	if err != nil {
@@ -80,7 +80,7 @@ func (c *Collector) collectClaim(ctx context.Context, claim *v1.NodeClaim, listI
 	instance, err := c.Cluster.Provider.Get(ctx, claim.Status.ProviderID)
 	switch {
 	case errors.Is(err, cloud.ErrNotFound):
-		if since(c.Cluster, claim, v1.ConditionLaunched) < listingLag || node != nil && (listIsEmpty || isReady(node)) {
+		if since(c.Cluster, claim, v1.ConditionLaunched) < listingLag || listIsEmpty || node != nil && isReady(node) {
 			return nil
 		}
 		instance.State = "gone"

@@ -51,13 +51,11 @@ func TestClaimEndsWithItsInstanceButNotWhenItIsOnlyStopped(t *testing.T) {
 	}
 }
 
-func TestSilenceOfTheCloudDeletesNoClaimThatHasANode(t *testing.T) {
+func TestSilenceOfTheCloudDeletesNoClaim(t *testing.T) {
 	w := New(t)
 	likeClaims(w, 2, v1.CapacityTypeOnDemand)
 	w.Launch()
-	for _, claim := range w.Claims() {
-		w.Join(claim, func(node *corev1.Node) { node.Status.Conditions[0].Status = corev1.ConditionUnknown })
-	}
+	w.Join(w.Claims()[0], func(node *corev1.Node) { node.Status.Conditions[0].Status = corev1.ConditionUnknown })
 	w.Follow()
 
 	mend := w.Inject(awssim.Fault{Action: "DescribeInstances"})

@@ -16,6 +16,9 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
@@ -137,9 +140,14 @@ func (l *Lifecycle) neverInitialized(ctx context.Context, claim *v1.NodeClaim, i
 	const reason = "initialization_timeout"
 	failure := state.Failure{Reason: missing.Reason,
 		Message: fmt.Sprintf("%s after node %s joined, %s", l.InitializationTimeout, claim.Status.NodeName, missing.Message)}
-	if node := snap.Node(claim.Name); node != nil && len(node.LocalVolumes) > 0 {
-		l.Cluster.Events.Warning(claim, failure.Reason, failure.Message+" It is kept for its local volumes.")
-		return l.stopCounting(ctx, claim, missing)
+	if node := snap.Node(claim.Name); node != nil {
+		if why := keeps(snap, node); why != "" {
+			l.Cluster.Events.Warning(claim, failure.Reason, failure.Message+" It is kept "+why+".")
+			return l.stopCounting(ctx, claim, missing)
+		}
+		if outdated, err := firsthand.Outdated(ctx, l.Cluster, snap, node); outdated || err != nil {
+			return err
+		}
 	}
 	if missing.needs == nil {
 		return failPool(ctx, l.Cluster, claim, reason, failure)
@@ -154,4 +162,21 @@ func (l *Lifecycle) neverInitialized(ctx context.Context, claim *v1.NodeClaim, i
 			"for", snapshot.Workloads(needy, 5), "duration", longest)
 	}
 	return giveUp(ctx, l.Cluster, claim, reason, failure)
+}
+
+// keeps says why a node that has timed out must stay, or returns "". The switches keep only a node that runs a
+// workload: were they to keep an idle one, each of its successors would be kept too.
+func keeps(snap *snapshot.Snapshot, n *snapshot.Node) string {
+	switch {
+	case len(n.LocalVolumes) > 0:
+		return "for its local volumes"
+	case n.Object == nil || !slices.ContainsFunc(n.Pods, func(pod *snapshot.Pod) bool { return !pod.Daemon }):
+		return ""
+	case disruption.Paused(snap) || n.Pool != nil && n.Pool.Object.Annotations[marks.PauseDisruption] == "true":
+		return "while disruption is paused"
+	case n.Object.Annotations[v1.AnnotationDoNotDisrupt] == "true" ||
+		slices.ContainsFunc(n.Pods, func(pod *snapshot.Pod) bool { return eviction.Protected(pod.Object, snap.Now) }):
+		return "for the annotation " + v1.AnnotationDoNotDisrupt
+	}
+	return ""
 }

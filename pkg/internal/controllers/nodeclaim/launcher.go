@@ -27,6 +27,7 @@ const (
 	launchPoll    = 250 * time.Millisecond
 	// triesToAlarm unanswered tries of a request take about two minutes.
 	triesToAlarm = 13
+	refusalsKept = time.Minute
 )
 
 // Launcher gives each claim at most one instance, wherever the process dies. It records a request on all its members
@@ -35,13 +36,15 @@ type Launcher struct {
 	cluster *state.Cluster
 	// pauses is by token for a request that got no answer, and by claim name for a claim that must be prepared anew.
 	pauses pauses
+	// refusals is by pool, for claims that the provider finds no offering for although a plan did.
+	refusals pauses
 	// firstSeen starts each claim's timeout, which then runs neither while berth is down nor by another machine's clock.
 	firstSeen map[types.UID]time.Time
 }
 
 // NewLauncher returns a launcher, of which a cluster needs exactly one.
 func NewLauncher(cluster *state.Cluster) *Launcher {
-	return &Launcher{cluster: cluster, pauses: pauses{clock: cluster.Clock}}
+	return &Launcher{cluster: cluster, pauses: pauses{clock: cluster.Clock}, refusals: pauses{clock: cluster.Clock}}
 }
 
 // attempt is a request, and those of its members that still await its answer.
@@ -156,9 +159,31 @@ func (l *Launcher) prepareClass(ctx context.Context, name string, claims []*v1.N
 			claims: lo.Map(request.Members, func(member string, _ int) *v1.NodeClaim { return byName[member] }),
 		}
 	})
+	held := l.holdRefused(claims, failures)
 	return attempts, parallel.Each(ctx, slices.Sorted(maps.Keys(failures)), func(member string) error {
+		if held[member] {
+			return unlessStale(l.wait(ctx, byName[member], "InsufficientCapacityError", failures[member].Error()))
+		}
 		return unlessStale(l.failed(ctx, byName[member], failures[member]))
 	})
+}
+
+// holdRefused names the claims without an offering that are not given up yet. Such a refusal costs no call and teaches
+// the next plan nothing, so claims could otherwise come and go as fast as the API server allows.
+func (l *Launcher) holdRefused(claims []*v1.NodeClaim, failures map[string]error) map[string]bool {
+	l.refusals.forget(refusalsKept)
+	refused := lo.Filter(claims, func(claim *v1.NodeClaim, _ int) bool { return errors.Is(failures[claim.Name], cloud.ErrNoCapacity) })
+	held := map[string]bool{}
+	for pool, claims := range lo.GroupBy(refused, func(claim *v1.NodeClaim) string { return claim.Labels[v1.LabelNodePool] }) {
+		if l.refusals.over(pool) {
+			l.refusals.lengthen(pool)
+			continue
+		}
+		for _, claim := range claims {
+			held[claim.Name] = true
+		}
+	}
+	return held
 }
 
 func (l *Launcher) timeOut(ctx context.Context, claim *v1.NodeClaim) error {

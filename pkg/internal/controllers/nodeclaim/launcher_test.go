@@ -14,12 +14,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/cloud"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/awstest"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
 	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/nodeclaim"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/awssim"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/controlplane"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
@@ -235,4 +238,53 @@ func TestClaimThatCannotBePreparedTimesOutByBerthsOwnClock(t *testing.T) {
 		t.Error("the claim stays")
 	}
 	w.ExpectEvent("LaunchFailed", "within 5m0s", "InternalError")
+}
+
+// oddProvider passes all that it is not told to spoil on to a real one.
+type oddProvider struct {
+	cloud.Provider
+	noOffering bool
+	panicsOn   string
+}
+
+func (p *oddProvider) Prepare(ctx context.Context, class *awsv1.EC2NodeClass, claims []*v1.NodeClaim) ([]cloud.Request, map[string]error) {
+	if p.noOffering {
+		return nil, lo.SliceToMap(claims, func(claim *v1.NodeClaim) (string, error) { return claim.Name, cloud.ErrNoCapacity })
+	}
+	return p.Provider.Prepare(ctx, class, claims)
+}
+
+func (p *oddProvider) Launch(ctx context.Context, class *awsv1.EC2NodeClass, request cloud.Request) (cloud.Outcome, error) {
+	if request.Members[0] == p.panicsOn {
+		panic("odd claim")
+	}
+	return p.Provider.Launch(ctx, class, request)
+}
+
+func TestClaimsThatNoOfferingMeetsComeEverLessOften(t *testing.T) {
+	w := New(t)
+	provider := &oddProvider{Provider: w.Cluster.Provider, noOffering: true}
+	w.Cluster.Provider = provider
+	w.Create(Pool("general"))
+	w.Pending(Pods("web", 1, "1"))
+	for range 30 {
+		w.Provision()
+		w.Clock.Step(time.Second)
+	}
+	if created := len(w.Logs("created nodeclaim")); created < 3 || created > 8 {
+		t.Errorf("%d claims in 30 plans, want the first few at once and then pauses that double", created)
+	}
+	provider.noOffering = false
+	w.Provision()
+	w.ExpectLaunches(1)
+}
+
+func TestPanicOnOneClaimIsReportedAndStopsNoOther(t *testing.T) {
+	w := New(t)
+	w.Cluster.Provider = &oddProvider{Provider: w.Cluster.Provider, panicsOn: "a"}
+	w.Create(awstest.Claim("a", v1.CapacityTypeOnDemand, "m5.large"), awstest.Claim("b", v1.CapacityTypeOnDemand, "m5.xlarge"))
+	if _, err := w.Launcher.Reconcile(w.Ctx, reconcile.Request{}); !errors.Is(err, parallel.ErrPanic) || !strings.Contains(err.Error(), "odd claim") {
+		t.Errorf("got the error %v, want the panic", err)
+	}
+	w.ExpectLaunches(1)
 }

@@ -1,12 +1,14 @@
 package nodeclaim_test
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -163,5 +165,43 @@ func TestClaimWhoseNodeWasForcedAwayIsDeleted(t *testing.T) {
 	w.Remove(w.Up(w.Claims()...)[0])
 	if w.Follow(); len(w.Claims()) != 0 {
 		t.Error("the claim stays")
+	}
+}
+
+func TestTimeoutLeavesANodeWhosePodsAreNotToBeDisrupted(t *testing.T) {
+	const paused, protected = `{"metadata":{"annotations":{"berth.sh/pause-disruption":"true"}}}`, `{"metadata":{"annotations":{"karpenter.sh/do-not-disrupt":"true"}}}`
+	for name, c := range map[string]struct {
+		set  func(*testing.T, *World, *corev1.Node, *corev1.Pod)
+		kept bool
+	}{
+		"no switch":     {func(*testing.T, *World, *corev1.Node, *corev1.Pod) {}, false},
+		"paused pool":   {func(_ *testing.T, w *World, _ *corev1.Node, _ *corev1.Pod) { w.Patch(Pool("general"), paused) }, true},
+		"node's switch": {func(_ *testing.T, w *World, node *corev1.Node, _ *corev1.Pod) { w.Patch(node, protected) }, true},
+		"pod's switch":  {func(_ *testing.T, w *World, _ *corev1.Node, pod *corev1.Pod) { w.Patch(pod, protected) }, true},
+		"paused cluster": {func(t *testing.T, w *World, _ *corev1.Node, _ *corev1.Pod) {
+			system := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}}
+			w.Patch(system, paused)
+			t.Cleanup(func() {
+				system.Annotations = nil
+				w.Must(w.Kube.Update(context.WithoutCancel(w.Ctx), system))
+			})
+		}, true},
+		"idle node": {func(_ *testing.T, w *World, node *corev1.Node, pod *corev1.Pod) {
+			w.Patch(node, protected)
+			w.Remove(pod)
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := New(t)
+			w.Create(Pool("general"))
+			web := w.Pending(Pods("web", 1, "500m"), Pods("odd", 1, "500m", w.Volume("absent.csi.example.com")))[0]
+			node := w.Up(w.Provision()...)[0]
+			w.Bind(web, node)
+			c.set(t, w, node, web)
+			w.Clock.Step(16 * time.Minute)
+			if w.Follow(); c.kept != (len(w.Claims()) == 1) {
+				t.Errorf("%d claims are left; want the node kept: %v", len(w.Claims()), c.kept)
+			}
+		})
 	}
 }

@@ -1,6 +1,7 @@
 package nodeclaim
 
 import (
+	"maps"
 	"sync"
 	"time"
 
@@ -47,6 +48,13 @@ func (p *pauses) over(key string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return !p.clock.Now().Before(p.byKey[key].until)
+}
+
+// forget drops the pauses that ended so long ago.
+func (p *pauses) forget(after time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	maps.DeleteFunc(p.byKey, func(_ string, last pause) bool { return p.clock.Since(last.until) > after })
 }
 
 func (p *pauses) reset() {

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -26,12 +27,7 @@ func (c Caps) Apply(snap *snapshot.Snapshot, result *solver.Result) {
 	if c == (Caps{}) || len(result.New) == 0 {
 		return
 	}
-	var used Caps
-	for _, node := range snap.Nodes {
-		if (node.Pool != nil || node.Claim != nil) && !node.Leaving {
-			used.Nodes, used.HourlyCost = used.Nodes+1, used.HourlyCost+node.Price
-		}
-	}
+	used := Used(snap)
 	slices.SortStableFunc(result.New, func(a, b *solver.NewNode) int { return cmp.Compare(priority(b), priority(a)) })
 
 	// A gang that loses one node loses them all, which frees room for others.
@@ -50,6 +46,37 @@ func (c Caps) Apply(snap *snapshot.Snapshot, result *solver.Result) {
 		}
 		return ok
 	})
+}
+
+// Used is what the cluster takes of the caps.
+func Used(snap *snapshot.Snapshot) (used Caps) {
+	for _, node := range snap.Nodes {
+		if (node.Pool != nil || node.Claim != nil) && !node.Leaving {
+			used.Nodes, used.HourlyCost = used.Nodes+1, used.HourlyCost+node.Price
+		}
+	}
+	return used
+}
+
+// Replace adds to used what replacing some nodes adds, or returns the flag of the cap that this would pass.
+// A cap does not stop a replacement that adds nothing to what it counts.
+func (c Caps) Replace(used *Caps, old []*snapshot.Node, replacements []*solver.NewNode) (passed string) {
+	var planned, worst float64
+	for _, node := range replacements {
+		planned, worst = planned+node.Price, worst+node.WorstPrice
+	}
+	price := lo.SumBy(old, func(node *snapshot.Node) float64 { return node.Price })
+	next := Caps{used.Nodes + max(0, len(replacements)-len(old)), used.HourlyCost + max(0, worst-price)}
+	if len(replacements) <= len(old) {
+		c.Nodes = 0
+	}
+	if planned <= price {
+		c.HourlyCost = 0
+	}
+	if passed = c.passedBy(next).Subject; passed == "" {
+		*used = next
+	}
+	return passed
 }
 
 func (c Caps) refuse(nodes []*solver.NewNode, used Caps, refused map[*solver.NewNode]solver.Unplaced, broken map[*snapshot.Gang]solver.Unplaced) {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,6 +16,7 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/events"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
@@ -50,7 +53,7 @@ func Evict(ctx context.Context, cluster *state.Cluster, pod *corev1.Pod, why str
 
 // vacate reports whether the node is drained and its volumes have detached or been waited for.
 func (e *ending) vacate(ctx context.Context) (bool, error) {
-	all, err := e.cluster.PodsOn(ctx, e.node.Name)
+	all, err := e.pods(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -60,7 +63,9 @@ func (e *ending) vacate(ctx context.Context) (bool, error) {
 	}
 	stage, next := eviction.Next(remaining)
 	if len(next) > 0 && stage < eviction.Mounter {
-		return false, e.evict(ctx, next, len(remaining))
+		conditions.Remove(e.claim, v1.ConditionVolumesDetached) // a pod that was bound late gets the whole wait too
+		_, err := e.evict(ctx, next, len(remaining))
+		return false, err
 	}
 	if !conditions.IsTrue(e.claim, v1.ConditionDrained) && e.waited(v1.ConditionDrained) < shortestDrain {
 		conditions.SetUnknown(e.claim, e.now, v1.ConditionDrained, "Draining", "")
@@ -70,14 +75,52 @@ func (e *ending) vacate(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	if len(next) > 0 {
-		return false, e.evict(ctx, next, len(remaining))
+		_, err := e.evict(ctx, next, len(remaining))
+		return false, err
+	}
+	if allowed, err := e.evictTolerant(ctx, all); !allowed || err != nil {
+		return false, err
 	}
 	conditions.SetTrue(e.claim, e.now, v1.ConditionDrained)
 	return true, nil
 }
 
-// evict asks for each pod of a stage, and says on the claim what holds the drain up.
-func (e *ending) evict(ctx context.Context, pods []*corev1.Pod, remaining int) error {
+// pods takes the cache's word that there are pods to wait for, but not that there are none.
+func (e *ending) pods(ctx context.Context) ([]*corev1.Pod, error) {
+	cached, err := e.cluster.PodsOn(ctx, e.node.Name)
+	if stage, next := eviction.Next(eviction.Remaining(cached, e.now)); err != nil || len(next) > 0 && stage < eviction.Mounter {
+		return cached, err
+	}
+	return firsthand.PodsOn(ctx, e.cluster, e.node.Name)
+}
+
+// evictTolerant reports whether the protected pods that tolerate the taint may end with the node. Nothing waits for
+// them to stop, or their successors would start here.
+func (e *ending) evictTolerant(ctx context.Context, pods []*corev1.Pod) (bool, error) {
+	tolerant := lo.Filter(pods, func(pod *corev1.Pod, _ int) bool { return eviction.Tolerant(pod) && !e.cameBack(pod, pods) })
+	if len(tolerant) == 0 || e.pastDeadline() {
+		return true, nil
+	}
+	pdbs, err := state.All[*policyv1.PodDisruptionBudget](ctx, e.cluster)
+	if err != nil {
+		return false, err
+	}
+	budgets := eviction.NewBudgets(pdbs)
+	tolerant = lo.Filter(tolerant, func(pod *corev1.Pod, _ int) bool { return budgets.Cover(pod) || eviction.Protected(pod, e.now) })
+	return e.evict(ctx, tolerant, len(tolerant))
+}
+
+// cameBack reports whether a pod has joined a sibling on the node during the drain. Evicting the two by turns would never end.
+func (e *ending) cameBack(pod *corev1.Pod, pods []*corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && pod.CreationTimestamp.After(e.claim.DeletionTimestamp.Time) && slices.ContainsFunc(pods, func(other *corev1.Pod) bool {
+		theirs := metav1.GetControllerOfNoCopy(other)
+		return other != pod && theirs != nil && theirs.UID == owner.UID
+	})
+}
+
+// evict asks for each pod of a stage, and says on the claim what holds the drain up. It reports whether nothing does.
+func (e *ending) evict(ctx context.Context, pods []*corev1.Pod, remaining int) (bool, error) {
 	why := "its node is being deleted"
 	if reason := conditions.Get(e.claim, v1.ConditionDisruptionReason); reason != nil {
 		why = reason.Reason
@@ -92,7 +135,7 @@ func (e *ending) evict(ctx context.Context, pods []*corev1.Pod, remaining int) e
 		} else if err := Evict(ctx, e.cluster, pod, why); errors.Is(err, ErrRefused) {
 			obstacle = err.Error()
 		} else if err != nil {
-			return err
+			return false, err
 		}
 	}
 	message := fmt.Sprintf("%d pods are waiting to be evicted", remaining)
@@ -101,7 +144,7 @@ func (e *ending) evict(ctx context.Context, pods []*corev1.Pod, remaining int) e
 		e.cluster.Events.Publish(events.Event{Object: e.node, Warning: true, Reason: "FailedDraining", Message: message, Key: "blocked"})
 	}
 	conditions.SetUnknown(e.claim, e.now, v1.ConditionDrained, "Draining", message)
-	return nil
+	return obstacle == "", nil
 }
 
 // deleteOverdue deletes the pods that would otherwise not have stopped by the claim's deadline.

@@ -14,14 +14,19 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/cloud"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
-// listingLag is how long the cloud may take to list a new instance. Until then, not found does not mean gone.
-const listingLag = 5 * time.Minute
+const (
+	// listingLag is how long the cloud may take to list a new instance. Until then, not found does not mean gone.
+	listingLag = 5 * time.Minute
+	// silenceLimit is how long a cloud that lists no instance at all is asked to end one, before it is believed.
+	silenceLimit = 10 * time.Minute
+)
 
 // ending is one look at one termination. It changes the claim's conditions in memory only.
 type ending struct {
@@ -85,13 +90,17 @@ func (e *ending) instanceState(ctx context.Context, terminating bool) (cloud.Sta
 	if !terminating && e.node != nil && eviction.NodeReady(e.node) && conditions.Get(e.claim, v1.ConditionLaunched) != nil {
 		return cloud.Running, nil
 	}
-	instance, err := e.cluster.Provider.Get(ctx, e.claim.Status.ProviderID)
+	instance, err := firsthand.Instance(ctx, e.cluster, e.claim)
+	silent := errors.Is(err, firsthand.ErrSilence)
+	unlisted := silent || errors.Is(err, cloud.ErrNotFound)
 	switch {
-	case errors.Is(err, cloud.ErrNotFound) && e.mayBeUnlisted():
+	case unlisted && e.mayBeUnlisted():
 		return cloud.Pending, nil
-	case errors.Is(err, cloud.ErrNotFound) && e.node != nil && eviction.NodeReady(e.node):
+	case unlisted && e.node != nil && eviction.NodeReady(e.node):
 		return "", fmt.Errorf("the cloud does not list %s although its node is Ready; check the account and the region", e.claim.Status.ProviderID)
-	case errors.Is(err, cloud.ErrNotFound):
+	case silent && e.askedFor() < silenceLimit:
+		return cloud.Pending, nil
+	case unlisted:
 		return cloud.Terminated, nil
 	case err != nil:
 		return "", fmt.Errorf("looking up %s: %w", e.claim.Status.ProviderID, err)
@@ -103,6 +112,14 @@ func (e *ending) instanceState(ctx context.Context, terminating bool) (cloud.Sta
 func (e *ending) mayBeUnlisted() bool {
 	launched := conditions.Get(e.claim, v1.ConditionLaunched)
 	return launched != nil && e.now.Sub(launched.LastTransitionTime.Time) < listingLag
+}
+
+// askedFor is how long the cloud has been asked to end the instance.
+func (e *ending) askedFor() time.Duration {
+	if c := conditions.Get(e.claim, v1.ConditionInstanceTerminating); c != nil {
+		return e.now.Sub(c.LastTransitionTime.Time)
+	}
+	return 0
 }
 
 // release lets go of the Node of an instance that the cloud has confirmed to be gone.

@@ -17,6 +17,8 @@ import (
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
@@ -121,18 +123,31 @@ func (c *Controller) endClaim(ctx context.Context, claim *v1.NodeClaim) (bool, e
 	return true, c.releaseClaim(ctx, claim)
 }
 
-// endNode has no claim to keep its progress on. Its waits count from the Node's deletion.
+// endNode has no claim to keep its progress on, so it keeps a claim's conditions in an annotation of the Node.
 func (c *Controller) endNode(ctx context.Context, node *corev1.Node) (bool, error) {
 	claim := &v1.NodeClaim{ObjectMeta: node.ObjectMeta, Status: v1.NodeClaimStatus{ProviderID: node.Spec.ProviderID}}
-	claim.Status.Conditions = []metav1.Condition{
-		{Type: v1.ConditionDrained, Status: metav1.ConditionUnknown, LastTransitionTime: *node.DeletionTimestamp},
-		{Type: v1.ConditionVolumesDetached, Status: metav1.ConditionUnknown, LastTransitionTime: *node.DeletionTimestamp},
+	claim.Status.Conditions = marks.EndingOf(node.Annotations)
+	e := &ending{Controller: c, now: c.cluster.Clock.Now(), claim: claim, node: node}
+	done, err := e.advance(ctx)
+	if done {
+		return true, err
 	}
-	return (&ending{Controller: c, now: c.cluster.Clock.Now(), claim: claim, node: node}).advance(ctx)
+	_, editErr := state.Edit(ctx, c.cluster, e.node, func(node *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, marks.Ending, marks.EncodeEnding(claim.Status.Conditions))
+	})
+	return false, cmp.Or(err, editErr)
 }
 
 // setDeadline writes down when the claim's terminationGracePeriod runs out, unless a deadline is there already.
+// A node under repair is not waited for.
 func (c *Controller) setDeadline(ctx context.Context, claim *v1.NodeClaim) (*v1.NodeClaim, error) {
+	if reason := conditions.Get(claim, v1.ConditionDisruptionReason); reason != nil && reason.Reason == string(disruption.Unhealthy) {
+		if err := c.cluster.ForceDrain(ctx, claim); err != nil {
+			return claim, err
+		}
+		latest := &v1.NodeClaim{}
+		return latest, c.cluster.Get(ctx, client.ObjectKeyFromObject(claim), latest)
+	}
 	period, limited := claim.Spec.TerminationGracePeriod.Get()
 	if _, set := deadlineOf(claim); set || !limited {
 		return claim, nil

@@ -151,13 +151,7 @@ func TestProtectedPodsGoOnlyAtTheDeadline(t *testing.T) {
 	s := newScene(t, "10m")
 	s.Patch(s.web, `{"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}`)
 	db := s.run("db", func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(300)) })
-	db.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
-	s.Must(s.Kube.Status().Update(s.Ctx, db))
-	pdb := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "db"}}
-	pdb.Spec.Selector = &metav1.LabelSelector{MatchLabels: db.Labels}
-	s.Create(pdb)
-	pdb.Status.ObservedGeneration = pdb.Generation
-	s.Must(s.Kube.Status().Update(s.Ctx, pdb))
+	s.budget(0, db)
 	s.Must(s.Kube.Delete(s.Ctx, s.claim))
 	s.Refresh(s.claim)
 
@@ -247,4 +241,103 @@ func TestClaimDeletedWhileItsLaunchIsUnansweredLeaksNothing(t *testing.T) {
 	s.Launch()
 	s.expectEnd()
 	s.ExpectLaunches(1)
+}
+
+// budget makes pods Ready, under a PodDisruptionBudget that lets so many go.
+func (s *scene) budget(allowed int32, pods ...*corev1.Pod) *policyv1.PodDisruptionBudget {
+	for _, pod := range pods {
+		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+		s.Must(s.Kube.Status().Update(s.Ctx, pod))
+	}
+	pdb := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: pods[0].Name}}
+	pdb.Spec.Selector = &metav1.LabelSelector{MatchLabels: pods[0].Labels}
+	s.Create(pdb)
+	s.allow(pdb, allowed)
+	return pdb
+}
+
+func (s *scene) allow(pdb *policyv1.PodDisruptionBudget, allowed int32) {
+	pdb.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: pdb.Generation, DisruptionsAllowed: allowed}
+	s.Must(s.Kube.Status().Update(s.Ctx, pdb))
+}
+
+func tolerant(pod *corev1.Pod) {
+	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "quorum", UID: "1", Controller: new(true)}}
+}
+
+func TestPodThatToleratesTheTaintEndsOnlyWhenItsBudgetAllows(t *testing.T) {
+	s := newScene(t, "")
+	s.Remove(s.web)
+	pdb := s.budget(0, s.run("quorum", tolerant))
+	s.Must(s.Kube.Delete(s.Ctx, s.claim))
+	s.step(0)
+	s.step(time.Hour)
+	s.expectWaiting(v1.ConditionDrained, "disruption budget")
+
+	s.allow(pdb, 1)
+	if s.step(0); !s.terminated() || !s.Refresh(pdb) || pdb.Status.DisruptionsAllowed != 0 {
+		t.Error("want the instance terminated, and the budget charged for the pod")
+	}
+}
+
+func TestTolerantPodsThatCameBackDoNotHoldTheNodeForEver(t *testing.T) {
+	s := newScene(t, "")
+	s.Remove(s.web)
+	s.Must(s.Kube.Delete(s.Ctx, s.claim))
+	s.Refresh(s.claim)
+	s.Eventually("the next second", func() bool { return time.Since(s.claim.DeletionTimestamp.Time) > time.Second })
+	s.budget(0, s.run("quorum", tolerant), s.run("twin", tolerant))
+	s.step(0)
+	s.expectEnd()
+}
+
+func TestNodeWithoutAClaimWaitsForItsVolumesHoweverLongItsDrainTook(t *testing.T) {
+	s := newScene(t, "")
+	s.attach("pv-data")
+	s.Remove(s.claim)
+	s.Must(s.Kube.Delete(s.Ctx, s.node))
+	s.step(0)
+	s.Remove(s.web)
+	s.step(time.Hour)
+	if s.step(detachTimeout - time.Second); s.terminated() {
+		t.Fatal("the instance was terminated before the wait had run out")
+	}
+	if s.step(time.Second); !s.terminated() {
+		t.Error("the wait does not end")
+	}
+}
+
+func TestStaleCachesHideNeitherAPodNorAVolumeFromADrain(t *testing.T) {
+	s := newScene(t, "")
+	s.Remove(s.web)
+	s.RestartWithStale(&corev1.Pod{}, &storagev1.VolumeAttachment{})
+	late := s.run("late", func(*corev1.Pod) {})
+	s.Refresh(s.node)
+	s.node.Status.VolumesAttached = []corev1.AttachedVolume{{Name: "kubernetes.io/csi/ebs.csi.aws.com^vol-1"}}
+	s.Must(s.Kube.Status().Update(s.Ctx, s.node))
+	s.Must(s.Kube.Delete(s.Ctx, s.claim))
+	s.step(0)
+	s.step(10 * time.Second)
+	s.expectWaiting(v1.ConditionDrained, "1 pods are waiting")
+	s.Remove(late)
+	s.step(0)
+	s.expectWaiting(v1.ConditionVolumesDetached, "vol-1")
+}
+
+func TestSilenceOfTheCloudReleasesAnUnreadyNodeOnlyAfterAWhile(t *testing.T) {
+	s := newScene(t, "")
+	s.Remove(s.web)
+	s.node.Status.Conditions[0].Status = corev1.ConditionUnknown
+	s.Must(s.Kube.Status().Update(s.Ctx, s.node))
+	s.Must(s.Kube.Delete(s.Ctx, s.claim))
+	s.Cluster.Provider = awstest.New(t, awssim.Config{}).Provider // another account
+	for _, after := range []time.Duration{time.Hour, 5 * time.Second, 9 * time.Minute} {
+		if s.step(after); !s.Refresh(s.claim) || !s.Refresh(s.node) {
+			t.Fatal("the claim or the node was released at once")
+		}
+	}
+	if s.step(time.Minute); s.Refresh(s.claim) {
+		t.Error("the claim of a cluster's last instance never goes")
+	}
 }

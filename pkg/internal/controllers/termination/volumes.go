@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -28,6 +29,9 @@ func (e *ending) awaitVolumes(ctx context.Context, pods []*corev1.Pod) (bool, er
 	attached, err := e.attached(ctx, pods, func(pod *corev1.Pod) bool {
 		return !eviction.Drainable(pod) || eviction.StageOf(pod) >= eviction.Mounter
 	})
+	if err == nil && len(attached) == 0 {
+		attached, err = e.unseenAttachments(ctx)
+	}
 	if err != nil {
 		return false, err
 	}
@@ -52,6 +56,19 @@ func (e *ending) awaitVolumes(ctx context.Context, pods []*corev1.Pod) (bool, er
 		log.FromContext(ctx).Info("gave up waiting for volumes to detach", "Node", logging.Ref(e.node), "volumes", attached)
 	}
 	return true, nil
+}
+
+// unseenAttachments returns the volumes that the Node itself lists, if they are more than the cache has attachments.
+func (e *ending) unseenAttachments(ctx context.Context) ([]string, error) {
+	var node corev1.Node
+	if err := e.cluster.Client.Get(ctx, client.ObjectKeyFromObject(e.node), &node); err != nil {
+		return nil, err
+	}
+	seen, err := e.cluster.AttachmentsOn(ctx, node.Name)
+	if len(node.Status.VolumesAttached) <= len(seen) {
+		return nil, err
+	}
+	return lo.Map(node.Status.VolumesAttached, func(v corev1.AttachedVolume, _ int) string { return string(v.Name) }), err
 }
 
 // freeVolumes spares the pods of a dead instance the six minutes for which Kubernetes waits for its kubelet to unmount.

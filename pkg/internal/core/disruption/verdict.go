@@ -98,7 +98,7 @@ func (p *pass) obstacle(n *snapshot.Node, reason Reason) Verdict {
 		return because(KeptPodsPlanned, "pods are planned for it")
 	}
 	if why, resting := p.memory.Resting[n.Name]; resting {
-		return because(KeptBackoff, "its last move was undone: %s", why)
+		return because(KeptBackoff, "its last move was given up: %s", why)
 	}
 	return Verdict{}
 }

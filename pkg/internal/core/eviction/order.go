@@ -96,6 +96,11 @@ func Drainable(pod *corev1.Pod) bool {
 	return !Finished(pod) && !Static(pod) && !slices.ContainsFunc(pod.Spec.Tolerations, toleratesTaint)
 }
 
+// Tolerant reports whether a pod is a workload's and stays to the end only because it tolerates the taint.
+func Tolerant(pod *corev1.Pod) bool {
+	return !Finished(pod) && !Static(pod) && !OwnedBy(pod, "DaemonSet") && !Drainable(pod)
+}
+
 func toleratesTaint(t corev1.Toleration) bool {
 	return (t.Effect == "" || t.Effect == Taint.Effect) && t.Value == "" &&
 		(t.Key == Taint.Key || t.Key == "" && t.Operator == corev1.TolerationOpExists)

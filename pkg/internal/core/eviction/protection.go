@@ -88,6 +88,9 @@ func (b Budgets) matching(pod *corev1.Pod) []budget {
 	return matches
 }
 
+// Cover reports whether any budget matches a pod.
+func (b Budgets) Cover(pod *corev1.Pod) bool { return len(b.matching(pod)) > 0 }
+
 // Refusal says why the Eviction API would refuse to evict a pod now, or returns "". It also reports whether that will
 // pass by itself, once the other pods of the budget are healthy again.
 func (b Budgets) Refusal(pod *corev1.Pod) (why string, passing bool) {

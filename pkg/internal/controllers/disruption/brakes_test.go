@@ -1,0 +1,141 @@
+package disruption_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/cloud"
+	"github.com/berth-autoscaler/berth/pkg/internal/aws/awstest"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/disruption"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/termination"
+	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/awssim"
+)
+
+func (s *scene) deleted() bool { return s.Refresh(s.claim) && s.claim.DeletionTimestamp != nil }
+
+// drift leaves the node's pool only one instance type.
+func (s *scene) drift(instanceType string) {
+	pool := controllertest.Pool("general")
+	s.Refresh(pool)
+	pool.Spec = controllertest.Pool("general", instanceType).Spec
+	s.Must(s.Kube.Update(s.Ctx, pool))
+	s.Refresh(s.claim)
+	conditions.SetTrue(s.claim, s.Clock.Now(), v1.ConditionDrifted)
+	s.Must(s.Kube.Status().Update(s.Ctx, s.claim))
+}
+
+func TestReplacementsMayNotTakeTheClusterPastACap(t *testing.T) {
+	for name, c := range map[string]struct {
+		caps         provisioning.Caps
+		instanceType string
+		replacements int
+	}{
+		"more nodes":            {provisioning.Caps{Nodes: 1}, "m5.large", 0},
+		"more nodes, with room": {provisioning.Caps{Nodes: 2}, "m5.large", 2},
+		"dearer":                {provisioning.Caps{HourlyCost: 0.5}, "m5.4xlarge", 0},
+		"dearer, with room":     {provisioning.Caps{HourlyCost: 0.8}, "m5.4xlarge", 1},
+		"alike, past both caps": {provisioning.Caps{Nodes: 1, HourlyCost: 0.1}, "m5.xlarge", 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			other := controllertest.Pods("other", 1, "1500m")[0]
+			other.Spec.NodeName = s.node.Name
+			s.Create(other)
+			s.config.Caps = c.caps
+			s.restart(s.Kube)
+			s.drift(c.instanceType)
+			if s.step(0); len(s.Claims()) != 1+c.replacements {
+				t.Fatalf("%d replacements, want %d", len(s.Claims())-1, c.replacements)
+			}
+			if c.replacements == 0 {
+				s.expectUnmarked(s.claim)
+				s.ExpectEvent("DisruptionBlocked", "--max-")
+			}
+		})
+	}
+}
+
+func TestNothingIsDisruptedWhileTheCloudListsNoInstance(t *testing.T) {
+	s := newScene(t)
+	s.drift("m5.large")
+	right := s.Cluster.Provider
+	s.Cluster.Provider = &unlisted{right, awstest.New(t, awssim.Config{}).Provider}
+	if err := s.try(0); !errors.Is(err, firsthand.ErrSilence) {
+		t.Errorf("got the error %v, want the silence reported", err)
+	}
+	s.expectUnmarked(s.claim)
+	s.Cluster.Provider = right
+	if s.step(interval); len(s.Claims()) != 2 {
+		t.Error("the node is not replaced once the cloud answers")
+	}
+}
+
+// unlisted has one account's catalog and another's instances.
+type unlisted struct {
+	cloud.Provider
+	other cloud.Provider
+}
+
+func (u *unlisted) Get(ctx context.Context, id string) (cloud.Instance, error) {
+	return u.other.Get(ctx, id)
+}
+func (u *unlisted) List(ctx context.Context) ([]cloud.Instance, error) { return u.other.List(ctx) }
+
+func TestExpiryDoesNotTakeAStaleCachesWordThatANodeHoldsNoData(t *testing.T) {
+	s := newScene(t, controllertest.Mount("data"))
+	catchUp := s.RestartWithStale(&corev1.PersistentVolume{})
+	s.controller = disruption.New(s.Cluster, s.config)
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data"}, Spec: controllertest.ClaimSpec("local")}
+	claim.Spec.VolumeName = "disk"
+	s.Create(claim, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: corev1.PersistentVolumeSpec{
+		AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests, ClaimRef: &corev1.ObjectReference{Namespace: "default", Name: "data"},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/mnt/disk"}},
+		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{s.node.Name}}},
+		}}}},
+	}})
+	if s.step(721 * time.Hour); s.deleted() {
+		t.Fatal("the node was deleted with its volume")
+	}
+	catchUp()
+	if s.step(interval); s.deleted() || conditions.Get(s.claim, "Overdue") == nil {
+		t.Error("want the node kept, and overdue")
+	}
+}
+
+func TestDyingAtAnyWriteOfARepairLosesNoDeadline(t *testing.T) {
+	for writes, died := 0, true; died; writes++ {
+		t.Run(fmt.Sprint(writes), func(t *testing.T) {
+			died = false
+			s := newScene(t)
+			s.node.Status.Conditions = append(s.node.Status.Conditions,
+				corev1.NodeCondition{Type: "KernelReady", Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(s.Clock.Now())})
+			s.Must(s.Kube.Status().Update(s.Ctx, s.node))
+			s.config.Repair = true
+			s.restart(s.DyingAfter(writes))
+			died = errors.Is(s.try(time.Hour), controllertest.ErrDead)
+
+			s.restart(s.Kube)
+			s.step(interval)
+			_, err := termination.New(s.Cluster, time.Minute).ReconcileClaim(s.Ctx, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(s.claim)})
+			s.Must(err)
+			deleted := s.deleted()
+			if deadline, err := time.Parse(time.RFC3339, s.claim.Annotations[v1.AnnotationTerminationTimestamp]); !deleted || err != nil || deadline.After(s.Clock.Now()) {
+				t.Errorf("deleted is %v and the deadline %v, want the claim deleted with no time left", deleted, deadline)
+			}
+		})
+	}
+}
