@@ -95,7 +95,13 @@ func (s suite) launch(t *testing.T, claims []*v1.NodeClaim) (request cloud.Reque
 			t.Fatalf("got %d requests and the errors %v, want one request", len(requests), failed)
 		}
 		request = requests[0]
-		outcome = must(s.provider.Launch(t.Context(), s.Class, request))(t)
+		eventually(t, "a launch is answered", func() bool {
+			var err error
+			if outcome, err = s.provider.Launch(t.Context(), s.Class, request); err != nil {
+				t.Log(err)
+			}
+			return err == nil
+		})
 		return !errors.Is(outcome.Failed[claims[0].Name], cloud.ErrRetry)
 	})
 	t.Cleanup(func() {

@@ -122,10 +122,10 @@ func (p *process) fill(i *informer) {
 
 func (p *process) apply(i *informer, c change) {
 	c.object = c.object.DeepCopyObject().(client.Object)
-	lo.Must(state.Trim(c.object))
 	if p.tampering.Cached != nil {
 		p.tampering.Cached(c.object)
 	}
+	lo.Must(state.Trim(c.object))
 	if c.removed {
 		lo.Must0(i.Delete(c.object))
 	} else {

@@ -150,6 +150,14 @@ func (w *world) forecast() {
 			w.trace("%s is scaled to %d", l.name, l.replicas)
 		})
 	}
+	if w.chance(0.4) {
+		sometime(func() {
+			w.trace("all workloads shrink")
+			for _, l := range w.workloads {
+				l.replicas /= 3
+			}
+		})
+	}
 	nothing := func() {}
 	for _, f := range []struct {
 		fault Fault

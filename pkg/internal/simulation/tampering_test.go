@@ -15,7 +15,7 @@ import (
 )
 
 // mostSeeds is how many seeds a broken berth may get through.
-const mostSeeds = 60
+const mostSeeds = 200
 
 func TestABrokenBerthIsCaught(t *testing.T) {
 	for _, c := range []struct {

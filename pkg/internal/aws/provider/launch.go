@@ -94,6 +94,11 @@ func (l *launch) settle(ctx context.Context) (fleet.Result, error) {
 		return result, nil
 	case !awsapi.Refused(err):
 		return fleet.Result{}, awsapi.Wrap(err)
+	case l.awaitsTemplate(err):
+		if unsent && result.Attempts == 1 {
+			l.unsent.Put(l.Token, struct{}{})
+		}
+		return fleet.Result{}, errors.New("EC2 does not know the new launch template yet: " + awsapi.Wrap(err).Error())
 	case (!unsent || result.Attempts > 1) && l.mayHaveLaunched(err):
 		// Not wrapped: to the caller this is an unknown result, not a fault of configuration.
 		return fleet.Result{}, errors.New("EC2 refused a repeat of the request, which may have launched earlier: " + awsapi.Wrap(err).Error())
@@ -102,6 +107,13 @@ func (l *launch) settle(ctx context.Context) (fleet.Result, error) {
 	result.Failures = []fleet.Failure{{Code: code, Message: message}}
 	l.refused.Put(l.Token, result)
 	return result, nil
+}
+
+// awaitsTemplate keeps a request alive through a refusal that is about to pass. Were it given up for a new one, another
+// leader that had read it could still send it, and both would launch.
+func (l *launch) awaitsTemplate(refusal error) bool {
+	return awsapi.ClassOf(awsapi.CodeAndMessage(refusal)) == awsapi.StaleTemplate &&
+		slices.ContainsFunc(l.order.Configs, func(c fleet.Config) bool { return l.templates.Young(c.Template) })
 }
 
 // mayHaveLaunched doubts the refusal of a repeat: a template or a permission may have gone since the first sending.

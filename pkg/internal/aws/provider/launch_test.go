@@ -245,8 +245,22 @@ func TestADeletedTemplateIsMadeAgain(t *testing.T) {
 	a := awstest.New(t, awssim.Config{})
 	class := a.ReadyClass("")
 	a.RemoveLaunchTemplate(a.Launch(class, awstest.Claim("c", onDemand, "m5.large")).LaunchTemplate)
+	a.Clock.Step(time.Minute)
 	expect(t, a.Attempt(class, awstest.Claim("d", onDemand, "m5.large")).Failed["d"], cloud.ErrRetry, "InvalidLaunchTemplate")
 	a.Launch(class, awstest.Claim("d", onDemand, "m5.large"))
+}
+
+func TestARequestOutlivesTheLagOfItsTemplate(t *testing.T) {
+	a := awstest.New(t, awssim.Config{Lags: awssim.Lags{Template: time.Second}})
+	class := a.ReadyClass("")
+	requests, _ := a.Provider.Prepare(t.Context(), class, []*v1.NodeClaim{awstest.Claim("c", onDemand, "m5.large")})
+	if outcome, err := a.Provider.Launch(t.Context(), class, requests[0]); err == nil {
+		t.Fatalf("got %v, want the request left open: another leader may yet send it", outcome)
+	}
+	a.Clock.Step(time.Second)
+	if outcome, err := a.Provider.Launch(t.Context(), class, requests[0]); len(outcome.Launched) != 1 {
+		t.Errorf("got %v and %v, want an instance", outcome, err)
+	}
 }
 
 func TestAProfileThatEC2NeverLearnsOfBecomesAFault(t *testing.T) {

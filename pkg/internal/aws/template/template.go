@@ -23,6 +23,7 @@ const (
 	namePrefix = awsv1.Group + "/"
 	// unusedGrace is far longer than a request waits to be sent.
 	unusedGrace = 30 * time.Minute
+	propagation = 10 * time.Second
 )
 
 // Keeper makes and deletes the cluster's templates.
@@ -30,7 +31,7 @@ type Keeper struct {
 	ec2     *ec2.Client
 	clock   clock.PassiveClock
 	cluster string
-	made    *awsapi.Cache[struct{}]
+	made    *awsapi.Cache[time.Time]
 
 	mu sync.Mutex
 	// used is when each template was last asked for, or else first seen.
@@ -41,7 +42,7 @@ type Keeper struct {
 func NewKeeper(client *ec2.Client, clock clock.PassiveClock, cluster string) *Keeper {
 	return &Keeper{
 		ec2: client, clock: clock, cluster: cluster,
-		made: awsapi.NewCache[struct{}](clock, unusedGrace), used: map[string]time.Time{},
+		made: awsapi.NewCache[time.Time](clock, unusedGrace), used: map[string]time.Time{},
 	}
 }
 
@@ -52,7 +53,7 @@ func (k *Keeper) Ensure(ctx context.Context, spec Spec) (string, error) {
 	k.mu.Lock()
 	k.used[name] = k.clock.Now()
 	k.mu.Unlock()
-	_, err := k.made.Get(name, func() (struct{}, error) {
+	_, err := k.made.Get(name, func() (time.Time, error) {
 		_, err := k.ec2.CreateLaunchTemplate(ctx, &ec2.CreateLaunchTemplateInput{
 			LaunchTemplateName: &name, LaunchTemplateData: data,
 			TagSpecifications: []types.TagSpecification{{ResourceType: types.ResourceTypeLaunchTemplate, Tags: awsapi.EC2Tags(spec.Tags)}},
@@ -60,9 +61,15 @@ func (k *Keeper) Ensure(ctx context.Context, spec Spec) (string, error) {
 		if awsapi.Code(err) == "InvalidLaunchTemplateName.AlreadyExistsException" {
 			err = nil
 		}
-		return struct{}{}, awsapi.Wrap(err)
+		return k.clock.Now(), awsapi.Wrap(err)
 	})
 	return name, err
+}
+
+// Young reports whether a template was made so lately that EC2 may not know it everywhere yet.
+func (k *Keeper) Young(name string) bool {
+	at, found := k.made.Peek(name)
+	return found && k.clock.Since(at) < propagation
 }
 
 // Forget makes the next Ensure create the template again.
