@@ -47,7 +47,7 @@ func TestScaleDownOfAFile(t *testing.T) {
 	s := start(t, options{Args: []string{"--disruption-interval=2s"}, ControlPlane: sandboxtest.ControlPlaneOptions{SchedulerQPS: 200}})
 	s.patience = 40 * time.Minute
 	// The pools come last, so that the cluster starts from one plan however slowly its pods appear.
-	pools, rest := lo.FilterReject(s.decode(string(manifests)), func(o *unstructured.Unstructured, _ int) bool { return o.GetKind() == "NodePool" })
+	pools, rest := ofKind(s.applyStorage(s.decode(string(manifests))), "NodePool")
 	s.applyObjects(rest)
 	replicas := s.replicaCount()
 	s.eventually("the scheduler to refuse every pod", func() bool {

@@ -120,13 +120,7 @@ func (s *sandbox) runWave(objects []*unstructured.Unstructured, planned plan.Pla
 	podsBefore, launchesBefore, costBefore := len(s.workloadPods()), s.launches(), s.cost()
 	placed := lo.SumBy(planned.Nodes, func(n plan.Node) int { return len(n.Pods) })
 
-	storage, rest := ofKind(objects, "Namespace", "StorageClass", "PersistentVolume", "PersistentVolumeClaim")
-	s.applyObjects(storage)
-	s.eventually("claims to bind to the volumes that they name", func() bool {
-		return lo.EveryBy(list(s, &corev1.PersistentVolumeClaimList{}).Items, func(c corev1.PersistentVolumeClaim) bool {
-			return c.Spec.VolumeName == "" || c.Status.Phase == corev1.ClaimBound
-		})
-	})
+	rest := s.applyStorage(objects)
 	began := time.Now()
 	if inOrder {
 		s.applyObjects(rest)
@@ -148,6 +142,19 @@ func (s *sandbox) runWave(objects []*unstructured.Unstructured, planned plan.Pla
 	w := s.judge(lo.Reject(s.nodeClaims(), func(c v1.NodeClaim, _ int) bool { return lo.HasKey(known, c.Name) }), began)
 	w.pods, w.launched, w.cost = placed, s.launches()-launchesBefore, s.cost()-costBefore
 	return w
+}
+
+// applyStorage creates what pods depend on, waits for it, and returns the other objects.
+func (s *sandbox) applyStorage(objects []*unstructured.Unstructured) []*unstructured.Unstructured {
+	s.t.Helper()
+	storage, rest := ofKind(objects, "Namespace", "StorageClass", "PersistentVolume", "PersistentVolumeClaim")
+	s.applyObjects(storage)
+	s.eventually("claims to bind to the volumes that they name", func() bool {
+		return lo.EveryBy(list(s, &corev1.PersistentVolumeClaimList{}).Items, func(c corev1.PersistentVolumeClaim) bool {
+			return c.Spec.VolumeName == "" || c.Status.Phase == corev1.ClaimBound
+		})
+	})
+	return rest
 }
 
 // awaitPodsJudged waits until the scheduler has bound or refused n pods. It settles for fewer if no more come, as
