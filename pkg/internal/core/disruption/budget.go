@@ -29,6 +29,8 @@ type Budgets struct {
 type account struct {
 	limits           map[Reason]int
 	nodes, consuming int
+	// spent is the part of consuming that this round has added.
+	spent int
 }
 
 // NewBudgets works out the budgets as they stand.
@@ -72,6 +74,7 @@ func (b *Budgets) Consuming(pool *snapshot.Pool) int { return b.pools[pool].cons
 func (b *Budgets) spend(n *snapshot.Node) {
 	if n.Pool != nil && counted(n) && serving(n) {
 		b.pools[n.Pool].consuming++
+		b.pools[n.Pool].spent++
 	}
 }
 
@@ -96,14 +99,15 @@ func (b *Budgets) coverAny(reason Reason, nodes []*snapshot.Node) bool {
 }
 
 // ahead returns how many of the nodes may go at once in this round and the next ones, whichever pools they are of, if
-// every round takes all that it may. There is a round for each node, and the largest come first.
+// every round takes all that it may and the nodes that are stuck stay so. There is a round for each node, and the largest come first.
 func (b *Budgets) ahead(reason Reason, nodes []*snapshot.Node) []int {
 	rounds := slices.Repeat([]int{len(nodes)}, len(nodes))
 	for _, pool := range lo.UniqMap(nodes, func(n *snapshot.Node, _ int) *snapshot.Pool { return n.Pool }) {
-		left, allowed := b.pools[pool].nodes-b.Consuming(pool), b.Allowed(pool, reason)
+		a := b.pools[pool]
+		left, allowed := a.nodes-a.spent, b.Allowed(pool, reason)
 		for i := range rounds {
 			rounds[i], left = min(rounds[i], allowed), max(1, left-allowed)
-			allowed = limit(pool.Object.Spec.Disruption.Budgets, reason, left, b.now)
+			allowed = max(0, limit(pool.Object.Spec.Disruption.Budgets, reason, left, b.now)-(a.consuming-a.spent))
 		}
 	}
 	slices.SortFunc(rounds, func(a, b int) int { return b - a })

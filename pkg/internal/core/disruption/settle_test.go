@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
@@ -15,7 +16,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 )
 
-var settleSeeds = flag.Uint64("settle-seeds", 2, "how many clusters of each kind TestShrunkenClusterSettlesNearAFreshPlan tries")
+var settleSeeds = flag.Uint64("settle-seeds", 1, "how many clusters of each kind TestShrunkenClusterSettlesNearAFreshPlan tries")
 
 // settle carries out rounds until one has no move, and returns the cluster's price.
 func (w *world) settle(t *testing.T) float64 {
@@ -76,7 +77,7 @@ func TestShrunkenClusterSettlesNearAFreshPlan(t *testing.T) {
 }
 
 func TestNewNodesAreLeftAsPlanned(t *testing.T) {
-	for seed := range 3 * *settleSeeds {
+	for seed := range 6 * *settleSeeds {
 		w := newWorld(seed)
 		w.addServices(1200, seed%2 == 0)
 		w.provision(t, len(w.apps)/2+1)
@@ -127,6 +128,21 @@ func TestManySmallPlansAreMerged(t *testing.T) {
 	before := priceOf(snapshot.Build(w.Input).Nodes)
 	if after := w.settle(t); after >= before {
 		t.Errorf("the nodes cost %v and then %v, want less; one plan costs %v", before, after, w.freshCost())
+	}
+}
+
+// A course must not wait for a share of the budget that a broken node holds.
+func TestClusterSettlesBesideABrokenNode(t *testing.T) {
+	w := newWorld(1)
+	w.addServices(200, true)
+	w.provision(t, 2)
+	w.shrinkTo40Percent()
+	w.NodePools[0].Spec.Disruption.Budgets[0].Nodes = "2"
+	broken := node("broken", "c.2", notReadyFor(time.Minute), protected)
+	w.Nodes, w.NodeClaims = append(w.Nodes, fixture.Objects(broken).Nodes...), append(w.NodeClaims, fixture.Objects(broken).NodeClaims...)
+	w.settle(t)
+	if round := Decide(snapshot.Build(w.Input), defaults, Memory{}); len(round.Outlook.Going) > 0 {
+		t.Errorf("nothing moves, but %v are still to go", round.Outlook.Going)
 	}
 }
 

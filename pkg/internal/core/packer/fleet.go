@@ -135,7 +135,7 @@ func (l *layout) tally(pod int, b *box, delta int) {
 	}
 }
 
-// may reports whether anything but room keeps a pod out of a box.
+// may reports whether every rule but that of room lets a pod into a box.
 func (l *layout) may(pod int, b *box) bool {
 	resident := &l.Pods[pod]
 	if !b.admits[resident.Item] {

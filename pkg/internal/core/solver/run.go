@@ -81,7 +81,7 @@ func unplaced(units []*unit) []*unit {
 	return left
 }
 
-// place runs every step. If a limit bites, it starts again and serves one priority at a time, the highest first.
+// place runs every step. A plan that turns out to have a certain flaw is made again in a way that avoids it.
 func (r *run) place() {
 	if r.move != nil && len(r.refused) > 0 {
 		return
@@ -89,30 +89,34 @@ func (r *run) place() {
 	r.resume()
 	r.certify()
 	waiting := slices.DeleteFunc(unplaced(r.units), func(u *unit) bool { return u.pod.Selected != nil })
-	r.restorePreferences(waiting)
 	mark, resumed := r.mark(), slices.DeleteFunc(slices.Clone(r.units), func(u *unit) bool { return u.host == nil })
-	r.placeAll(waiting)
-	r.spareZones(waiting, mark)
-	byPriority := func(a, b *unit) int { return cmp.Compare(b.shape.Priority, a.shape.Priority) }
-	if r.limited && len(waiting) > 0 && byPriority(slices.MinFunc(waiting, byPriority), slices.MaxFunc(waiting, byPriority)) != 0 {
+	afresh := func(place func([]*unit)) {
 		r.rollBack(mark)
 		r.restorePreferences(waiting)
-		slices.SortStableFunc(waiting, byPriority)
-		for end := 1; end <= len(waiting); end++ {
-			if end == len(waiting) || byPriority(waiting[end-1], waiting[end]) != 0 {
-				r.placeAll(unplaced(waiting[:end]))
-			}
-		}
+		place(waiting)
+	}
+	afresh(r.placeAll)
+	r.spareZones(func() { afresh(r.placeAll) })
+	if r.limited && slices.ContainsFunc(waiting, func(u *unit) bool { return u.shape.Priority != waiting[0].shape.Priority }) {
+		afresh(r.placeByPriority)
 	}
 	// Newcomers may not turn a pod out of the node that was bought for it.
 	if len(unplaced(resumed)) > 0 && len(waiting) <= mostReordered {
-		r.rollBack(mark)
-		r.restorePreferences(waiting)
-		r.settle(waiting, r.placeSafely)
+		afresh(func(units []*unit) { r.settle(units, r.placeSafely) })
 	}
 	r.dissolveSmallNodes()
 	r.shrink()
 	r.placeLeftovers(waiting)
+}
+
+// placeByPriority serves one priority at a time, the highest first.
+func (r *run) placeByPriority(units []*unit) {
+	slices.SortStableFunc(units, func(a, b *unit) int { return cmp.Compare(b.shape.Priority, a.shape.Priority) })
+	for end := 1; end <= len(units); end++ {
+		if end == len(units) || units[end-1].shape.Priority != units[end].shape.Priority {
+			r.placeAll(unplaced(units[:end]))
+		}
+	}
 }
 
 // placeLeftovers offers the pods without a place to the finished plan. Its smaller nodes may have left some of a limit,
@@ -171,82 +175,4 @@ func (r *run) placeAll(units []*unit) {
 // placeExactly puts one pod on a host that has room, or else on a grown or a new one.
 func (r *run) placeExactly(q *queue, u *unit) bool {
 	return r.placeOnTarget(q, u) || r.mayLaunch() && r.purchaseFor(u)
-}
-
-// resume places the pods whose node has been chosen already: by the scheduler, by steering, by the caller, or by the
-// plan that a node was launched for. Spread and affinity are left to the replay, since the order is not known.
-func (r *run) resume() {
-	try := func(u *unit, h *host) bool {
-		hard := u.shape.Hard
-		if !h.hasRoom(h.needOf(hard)) || !r.admits(h, hard) || r.counts.Blocker(&topology.Rules{Avoid: hard.Rules.Avoid}, h.at, false) != nil {
-			return false
-		}
-		bindings, unbound := r.bind(u, h)
-		if unbound != nil {
-			return false
-		}
-		u.shape = hard
-		r.put(u, h, bindings)
-		if h.node.Planned != nil {
-			r.countResumed(h, u.pod.Key())
-		}
-		return true
-	}
-	for _, u := range r.units {
-		if u.pod.Selected != nil {
-			try(u, r.hostOf(u.pod.Selected))
-		}
-	}
-	for _, u := range r.units {
-		for _, node := range r.chosenNodes(u.pod) {
-			if u.host == nil && u.pod.Selected == nil {
-				try(u, r.hostOf(node))
-			}
-		}
-	}
-	if len(r.awaiting)+len(r.named) == 0 {
-		return
-	}
-	// Twins differ only in their volumes. Those that a plan names go first, and then those that are tied down.
-	rest := slices.DeleteFunc(unplaced(r.units), func(u *unit) bool { return u.pod.Selected != nil })
-	slices.SortStableFunc(rest, func(a, b *unit) int { return len(b.shape.Where.Volumes) - len(a.shape.Where.Volumes) })
-	isTarget := func(h *host) bool { return r.move == nil || slices.Contains(r.targets, h) }
-	for _, u := range rest {
-		for _, h := range r.named[u.pod.NameHash()] {
-			if isTarget(h) && try(u, h) {
-				break
-			}
-		}
-	}
-	for _, u := range unplaced(rest) {
-		key := u.pod.Key()
-		for _, h := range r.awaiting[key] {
-			if h.resumed[key] < h.node.Planned[key] && isTarget(h) && try(u, h) {
-				break
-			}
-		}
-	}
-}
-
-func (r *run) chosenNodes(pod *snapshot.Pod) []*snapshot.Node {
-	var nodes []*snapshot.Node
-	if r.move != nil && r.move.Prefer[pod] != nil {
-		nodes = append(nodes, r.move.Prefer[pod])
-	}
-	if pod.Node == nil {
-		for _, claim := range pod.Holds() {
-			if node := r.snap.Node(claim); node != nil {
-				nodes = append(nodes, node)
-			}
-		}
-	}
-	return nodes
-}
-
-func (r *run) countResumed(h *host, key string) {
-	if h.resumed == nil {
-		h.resumed = map[string]int{}
-	}
-	h.resumed[key]++
-	r.onRollBack(func() { h.resumed[key]-- })
 }
