@@ -3,22 +3,25 @@ package seen
 
 // Set is the items that its owner has taken in. The zero value is empty.
 type Set[T comparable] struct {
-	at    map[T]int32
 	items []T
+	// at finds the first so many items. It catches up in Compare, so a set that is used once never pays for it.
+	at      map[T]int32
+	indexed int
 }
 
 // Add takes an item in.
-func (s *Set[T]) Add(item T) {
-	if s.at == nil {
-		s.at = map[T]int32{}
-	}
-	s.at[item], s.items = int32(len(s.items)), append(s.items, item)
-}
+func (s *Set[T]) Add(item T) { s.items = append(s.items, item) }
 
 // Compare returns the items of a list that are not in the set, and removes and returns those that the list lacks.
 func (s *Set[T]) Compare(list []T) (unknown, gone []T) {
 	if len(s.items) == 0 {
 		return list, nil
+	}
+	if s.at == nil {
+		s.at = make(map[T]int32, len(s.items))
+	}
+	for i := s.indexed; i < len(s.items); i++ {
+		s.at[s.items[i]] = int32(i)
 	}
 	listed := make([]bool, len(s.items))
 	for _, item := range list {
@@ -34,6 +37,7 @@ func (s *Set[T]) Compare(list []T) (unknown, gone []T) {
 			s.remove(i)
 		}
 	}
+	s.indexed = len(s.items)
 	return unknown, gone
 }
 

@@ -93,6 +93,7 @@ func (d *digest) update(in *Objects) (unbound []*corev1.Pod) {
 			former[types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}] = pod
 		}
 	}
+	unbound = make([]*corev1.Pod, 0, len(pods))
 	for _, pod := range pods {
 		name := types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 		switch old := former[name]; {

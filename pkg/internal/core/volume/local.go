@@ -146,9 +146,9 @@ func askedValues(pv *corev1.PersistentVolume) iter.Seq[string] {
 			return
 		}
 		for _, term := range pv.Spec.NodeAffinity.Required.NodeSelectorTerms {
-			for _, e := range slices.Concat(term.MatchExpressions, term.MatchFields) {
-				for _, value := range e.Values {
-					if e.Operator == corev1.NodeSelectorOpIn && !yield(value) {
+			for _, expressions := range [...][]corev1.NodeSelectorRequirement{term.MatchExpressions, term.MatchFields} {
+				for _, e := range expressions {
+					if e.Operator == corev1.NodeSelectorOpIn && slices.ContainsFunc(e.Values, func(value string) bool { return !yield(value) }) {
 						return
 					}
 				}
