@@ -75,7 +75,7 @@ func (w *world) newPool(name string) *v1.NodePool {
 		Requirements: []v1.Requirement{{Key: v1.LabelCapacityType, Operator: "In", Values: pick(w, [][]string{
 			{v1.CapacityTypeOnDemand}, {v1.CapacityTypeOnDemand, v1.CapacityTypeSpot},
 		})}},
-		ExpireAfter:            pick(w, []v1.Duration{"720h", "720h", "720h", "720h", "7m"}),
+		ExpireAfter:            pick(w, []v1.Duration{"720h", "720h", "720h", "720h", "6m"}),
 		TerminationGracePeriod: pick(w, []v1.Duration{"", "", "", "3m"}),
 	}
 	pool.Spec.Disruption = v1.Disruption{

@@ -30,7 +30,7 @@ import (
 
 const (
 	// storm is how long workloads change and faults strike.
-	storm = 8 * time.Minute
+	storm = 7 * time.Minute
 	// longestCalm is how long berth then has to put things right. Its longest brake lasts an hour.
 	longestCalm = 80 * time.Minute
 	// rest is how long things must stay right.

@@ -63,7 +63,7 @@ func (c *Controller) advance(ctx context.Context) error {
 			errs = append(errs, parallel.Contain(func() error { return c.finish(ctx, snap, n, step.Move.Reason) }))
 		}
 	}
-	return retryable(errors.Join(append(errs, c.evictNext(ctx, snap, steps))...))
+	return state.UnlessStale(errors.Join(append(errs, c.evictNext(ctx, snap, steps))...))
 }
 
 // finish leaves a move's source to termination.

@@ -94,7 +94,7 @@ func (c *Controller) awaitBatch(ctx context.Context) (bool, error) {
 		c.batch = nil
 		return false, nil
 	}
-	return true, retryable(errors.Join(c.noteStranded(ctx, b, pods, now), c.reopen(ctx, b, pods, now)))
+	return true, state.UnlessStale(errors.Join(c.noteStranded(ctx, b, pods, now), c.reopen(ctx, b, pods, now)))
 }
 
 // reopen opens the batch's destination once its volumes are free, and every closed node as soon as another pod waits.

@@ -106,18 +106,3 @@ func (c *Controller) memory(snap *snapshot.Snapshot) disruption.Memory {
 	}
 	return memory
 }
-
-// retryable drops the errors that only say that an object has changed or gone: the next look starts afresh.
-func retryable(err error) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only a list at the top is taken apart
-		var errs []error
-		for _, one := range joined.Unwrap() {
-			errs = append(errs, retryable(one))
-		}
-		return errors.Join(errs...)
-	}
-	if state.Stale(err) {
-		return nil
-	}
-	return err
-}

@@ -6,23 +6,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/cloud"
-	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
 	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
 	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
@@ -44,7 +36,7 @@ func (c *Controller) round(ctx context.Context) error {
 	c.outlook, c.pods = round.Outlook, pods
 
 	moves := lo.Filter(round.Moves, func(move *disruption.Move, _ int) bool { return move.Confirmed(foreseen, calm) })
-	return retryable(errors.Join(c.act(ctx, snap, round.Due, moves), c.report(ctx, snap, round)))
+	return state.UnlessStale(errors.Join(c.act(ctx, snap, round.Due, moves), c.report(ctx, snap, round)))
 }
 
 // act removes the nodes that are due and starts the moves, unless the cloud does not answer or lists no instance.
@@ -100,84 +92,6 @@ func (c *Controller) remove(ctx context.Context, snap *snapshot.Snapshot, due di
 	c.say(due.Node, "DisruptionTerminating", fmt.Sprintf("Disrupting: %s: %s", due.Reason, due.Message))
 	log.FromContext(ctx).Info("deleting nodeclaim", "NodeClaim", logging.Ref(claim), "reason", lo.SnakeCase(string(due.Reason)), "cause", due.Message)
 	return nil
-}
-
-// start records a move, taints its sources and asks for its replacements. If it fails half way, the next look undoes it.
-func (c *Controller) start(ctx context.Context, snap *snapshot.Snapshot, move *disruption.Move) error {
-	id := state.NewDecisionID()
-	replacements := lo.Map(move.New, func(node *solver.NewNode, _ int) *v1.NodeClaim { return replacement(node, id) })
-	names := lo.Map(replacements, func(claim *v1.NodeClaim, _ int) string { return claim.Name })
-
-	if len(replacements) > 0 {
-		defer c.cluster.Deciding()()
-		if overtaken, err := c.overtaken(ctx, snap); overtaken || err != nil {
-			return err
-		}
-	}
-	c.busy = true
-	for _, n := range move.Sources {
-		record := move.Record(n, names)
-		record.ID, record.Started = id, snap.Now.UTC()
-		if err := c.mark(ctx, n, record); err != nil {
-			return err
-		}
-	}
-	if err := c.cluster.CreateAll(ctx, replacements, strings.ToLower(string(move.Reason))); err != nil {
-		return err
-	}
-	for _, claim := range replacements {
-		c.cluster.Events.Normal(claim, "DisruptionLaunching", fmt.Sprintf("Launching NodeClaim: %s", move.Reason))
-	}
-	labels := moveLabels(move.Reason, len(move.Sources), len(names))
-	metrics.DisruptionDecisions.WithLabelValues(labels...).Inc()
-	pods := lo.FlatMap(move.Sources, func(n *snapshot.Node, _ int) []*snapshot.Pod {
-		return lo.Filter(n.Pods, func(pod *snapshot.Pod, _ int) bool { return pod.Movable() })
-	})
-	log.FromContext(ctx).Info("disrupting node(s)", "decision-id", id, "decision", labels[0], "reason", labels[1],
-		"nodes", nodeNames(move.Sources), "replacements", names, "saving-per-hour", logging.Dollars(move.Saving()),
-		"pods", len(pods), "for", snapshot.Workloads(pods, 3))
-	return nil
-}
-
-// replacement returns a claim that waits for its CSI drivers but for no pods: those do not exist until it is open.
-func replacement(node *solver.NewNode, id string) *v1.NodeClaim {
-	claim := state.NewClaim(node, id)
-	intent, _ := marks.IntentOf(claim.Annotations)
-	intent.Pods = nil
-	claim.Annotations[marks.Plan] = intent.Encode()
-	return claim
-}
-
-// overtaken reports whether nodes were launched for pending pods since the snapshot, out of limits that it counted on.
-func (c *Controller) overtaken(ctx context.Context, snap *snapshot.Snapshot) (bool, error) {
-	claims, err := c.cluster.Claims(ctx)
-	return slices.ContainsFunc(claims, func(claim *v1.NodeClaim) bool {
-		return launchedForPods(claim) && snap.Node(claim.Name) == nil
-	}), err
-}
-
-func (c *Controller) mark(ctx context.Context, n *snapshot.Node, record marks.Removal) error {
-	err := editLatest(ctx, c.cluster, n.Claim, state.Edit, func(claim *v1.NodeClaim) {
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, marks.Move, record.Encode())
-	})
-	if err != nil {
-		return fmt.Errorf("recording a move on NodeClaim %s: %w", n.Claim.Name, err)
-	}
-	err = editLatest(ctx, c.cluster, n.Object, state.Edit, func(node *corev1.Node) {
-		metav1.SetMetaDataAnnotation(&node.ObjectMeta, marks.Move, record.ID)
-		eviction.AddTaint(node, eviction.Taint)
-	})
-	if err != nil {
-		return fmt.Errorf("tainting Node %s: %w", n.Name, err)
-	}
-	log.FromContext(ctx).Info("tainted node", "decision-id", record.ID, "Node", logging.Ref(n.Object), "taint.Key", v1.TaintDisrupted)
-	return c.setReason(ctx, n.Claim, record.Reason, record.Started)
-}
-
-func (c *Controller) setReason(ctx context.Context, claim *v1.NodeClaim, reason string, now time.Time) error {
-	return editLatest(ctx, c.cluster, claim, state.EditStatus, func(claim *v1.NodeClaim) {
-		conditions.Set(claim, now, v1.ConditionDisruptionReason, metav1.ConditionTrue, reason, reason)
-	})
 }
 
 // moveLabels are the values of the labels decision, reason and consolidation_type.

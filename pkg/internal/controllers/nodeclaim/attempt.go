@@ -41,9 +41,9 @@ func (l *Launcher) run(ctx context.Context, a *attempt) error {
 	}
 	return parallel.Each(ctx, a.claims, func(claim *v1.NodeClaim) error {
 		if instance, ok := outcome.Launched[claim.Name]; ok {
-			return unlessStale(l.launched(ctx, claim, instance))
+			return state.UnlessStale(l.launched(ctx, claim, instance))
 		}
-		return unlessStale(l.failed(ctx, claim, outcome.Failed[claim.Name]))
+		return state.UnlessStale(l.failed(ctx, claim, outcome.Failed[claim.Name]))
 	})
 }
 
@@ -102,7 +102,7 @@ func (l *Launcher) unanswered(ctx context.Context, a *attempt, cause error) erro
 		return nil
 	}
 	return parallel.Each(ctx, a.claims, func(claim *v1.NodeClaim) error {
-		return unlessStale(l.wait(ctx, claim, "LaunchUnknown", cause.Error()))
+		return state.UnlessStale(l.wait(ctx, claim, "LaunchUnknown", cause.Error()))
 	})
 }
 

@@ -150,6 +150,6 @@ func (c *Collector) collectInstance(ctx context.Context, instance cloud.Instance
 	metrics.InstancesCollected.WithLabelValues().Inc()
 	logger.Info("garbage collected cloudprovider instance", "token", instance.Token)
 	return parallel.Each(ctx, lo.ToSlicePtr(nodes.Items), func(node *corev1.Node) error {
-		return unlessStale(c.Cluster.Delete(ctx, node, client.Preconditions{UID: &node.UID}))
+		return state.UnlessStale(c.Cluster.Delete(ctx, node, client.Preconditions{UID: &node.UID}))
 	})
 }

@@ -72,7 +72,7 @@ func (l *Launcher) Reconcile(ctx context.Context, _ reconcile.Request) (reconcil
 	}
 	attempts, fresh := recorded(claims)
 	prepared, prepareErr := l.prepare(ctx, fresh)
-	err = parallel.Each(ctx, append(attempts, prepared...), func(a *attempt) error { return unlessStale(l.run(ctx, a)) })
+	err = parallel.Each(ctx, append(attempts, prepared...), func(a *attempt) error { return state.UnlessStale(l.run(ctx, a)) })
 	if err = errors.Join(prepareErr, err); err != nil {
 		return reconcile.Result{}, err
 	}
@@ -133,7 +133,7 @@ func (l *Launcher) prepare(ctx context.Context, claims []*v1.NodeClaim) ([]*atte
 			return err
 		}))
 	}
-	return attempts, errors.Join(lo.Map(errs, func(err error, _ int) error { return unlessStale(err) })...)
+	return attempts, errors.Join(lo.Map(errs, func(err error, _ int) error { return state.UnlessStale(err) })...)
 }
 
 func (l *Launcher) prepareClass(ctx context.Context, name string, claims []*v1.NodeClaim) ([]*attempt, error) {
@@ -144,7 +144,7 @@ func (l *Launcher) prepareClass(ctx context.Context, name string, claims []*v1.N
 	if reason, message := state.ClassProblem(name, class); reason != "" {
 		return nil, parallel.Each(ctx, claims, func(claim *v1.NodeClaim) error {
 			if reason == state.ClassUnknown {
-				return unlessStale(l.wait(ctx, claim, reason, message))
+				return state.UnlessStale(l.wait(ctx, claim, reason, message))
 			}
 			return giveUp(ctx, l.cluster, claim, "nodeclass_not_ready", state.Failure{Reason: "NodeClassNotReady", Message: message})
 		})
@@ -162,9 +162,9 @@ func (l *Launcher) prepareClass(ctx context.Context, name string, claims []*v1.N
 	held := l.holdRefused(claims, failures)
 	return attempts, parallel.Each(ctx, slices.Sorted(maps.Keys(failures)), func(member string) error {
 		if held[member] {
-			return unlessStale(l.wait(ctx, byName[member], "InsufficientCapacityError", failures[member].Error()))
+			return state.UnlessStale(l.wait(ctx, byName[member], "InsufficientCapacityError", failures[member].Error()))
 		}
-		return unlessStale(l.failed(ctx, byName[member], failures[member]))
+		return state.UnlessStale(l.failed(ctx, byName[member], failures[member]))
 	})
 }
 

@@ -32,7 +32,7 @@ func (l *Lifecycle) Reconcile(ctx context.Context, request reconcile.Request) (r
 		return reconcile.Result{}, err
 	}
 	wait, err := l.step(ctx, claim)
-	if err != nil && unlessStale(err) == nil {
+	if err != nil && state.UnlessStale(err) == nil {
 		return reconcile.Result{RequeueAfter: time.Second}, nil
 	}
 	return reconcile.Result{RequeueAfter: wait}, err

@@ -3,7 +3,6 @@ package nodeclaim
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -43,17 +42,6 @@ func since(cluster *state.Cluster, claim *v1.NodeClaim, conditionType string) ti
 		return cluster.Clock.Since(condition.LastTransitionTime.Time)
 	}
 	return cluster.Clock.Since(claim.CreationTimestamp.Time)
-}
-
-// unlessStale drops the errors that only say that an object has changed or gone: its watch brings the next try.
-func unlessStale(err error) error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok {
-		return errors.Join(slices.DeleteFunc(slices.Clone(joined.Unwrap()), func(err error) bool { return unlessStale(err) == nil })...)
-	}
-	if state.Stale(err) {
-		return nil
-	}
-	return err
 }
 
 // giveUp deletes a claim, so that its pods are planned again. The reason is that of the metric.
