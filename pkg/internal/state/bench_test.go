@@ -49,8 +49,8 @@ func BenchmarkFullCluster(b *testing.B) {
 			first := cpuOf(func() { take(false) })
 			take(true)
 
-			var times []time.Duration
-			var cpu, moves time.Duration
+			var times, cpus []time.Duration
+			var moves time.Duration
 			b.ReportAllocs()
 			for b.Loop() {
 				b.StopTimer()
@@ -61,7 +61,7 @@ func BenchmarkFullCluster(b *testing.B) {
 				time.Sleep(window)
 				b.StartTimer()
 				start := time.Now()
-				cpu += cpuOf(func() {
+				cpu := cpuOf(func() {
 					snap, err := cluster.Snapshot(b.Context())
 					if err != nil {
 						b.Fatal(err)
@@ -70,7 +70,7 @@ func BenchmarkFullCluster(b *testing.B) {
 						b.Fatalf("%d pods pending, %d unplaced, %d new nodes: %v", len(snap.Pending), len(result.Unplaced), len(result.New), snap.Warnings)
 					}
 				})
-				times = append(times, time.Since(start))
+				times, cpus = append(times, time.Since(start)), append(cpus, cpu)
 			}
 
 			runtime.GC()
@@ -78,8 +78,10 @@ func BenchmarkFullCluster(b *testing.B) {
 			runtime.ReadMemStats(&memory)
 			runtime.KeepAlive(cluster)
 			slices.Sort(times)
+			slices.Sort(cpus)
 			for unit, took := range map[string]time.Duration{
-				"median-ms": times[len(times)/2], "slowest-ms": times[len(times)-1], "cpu-ms/op": cpu / time.Duration(len(times)),
+				"median-ms": times[len(times)/2], "slowest-ms": times[len(times)-1],
+				"least-cpu-ms": cpus[0], "median-cpu-ms": cpus[len(cpus)/2],
 				"first-cpu-ms": first, "for-moves-cpu-ms": moves / time.Duration((len(times)+9)/10),
 			} {
 				b.ReportMetric(took.Seconds()*1000, unit)

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
@@ -55,6 +57,7 @@ func (r *run) salesOf(m *market, l lane, laneID int) []sale {
 	var sales []sale
 	var rooms []packer.Vec
 	var last *snapshot.Size
+	var others peers
 	for offer := range l.offers.All() {
 		size := l.menu.Size(offer)
 		if size == last && l.menu.Offers[offer].Remaining == nil {
@@ -70,7 +73,7 @@ func (r *run) salesOf(m *market, l lane, laneID int) []sale {
 		for _, room := range rooms {
 			next := sale{menu: l.menu, offer: offer, lane: l.offers}
 			next.bin = packer.Bin{Price: l.menu.Offers[offer].Price + nodeSurcharge, Room: room, Lane: laneID, Charges: charges}
-			if !m.beaten(&next.bin, sales) && (!wantsVariety(l.menu, offer) || r.leaveVariety(m, &next) && !m.beaten(&next.bin, sales)) {
+			if !m.beaten(&next.bin, sales) && (!wantsVariety(l.menu, offer) || r.leaveVariety(m, &next, &others) && !m.beaten(&next.bin, sales)) {
 				sales = append(sales, next)
 			}
 		}
@@ -101,54 +104,70 @@ next:
 	return false
 }
 
-// leaveVariety shrinks a bin to what the other offerings that its launch must allow can hold too.
-func (r *run) leaveVariety(m *market, s *sale) bool {
-	var rooms []packer.Vec
-	// nearest returns the offering's room that covers most of the bin, and how much.
-	nearest := func(offer int) (best packer.Vec, most float64) {
-		rooms = m.roomsOf(rooms[:0], s.menu.Size(offer))
-		for i := range rooms {
-			cover := 1.0
-			for d := range m.dims {
-				if rooms[i][d] < s.bin.Room[d] {
-					cover = min(cover, rooms[i][d]/s.bin.Room[d])
-				}
-			}
-			if cover > most {
-				best, most = rooms[i], cover
+// peers are a lane's offerings and their rooms, worked out once for all its sales.
+type peers struct {
+	offers []peer
+	// rooms has an entry for each size.
+	rooms [][]packer.Vec
+}
+
+type peer struct {
+	offer, size  int
+	capacityType string
+}
+
+func (p *peers) fill(m *market, s *sale) {
+	sizes := map[*snapshot.Size]int{}
+	for offer := range s.lane.All() {
+		size := s.menu.Size(offer)
+		if _, known := sizes[size]; !known {
+			sizes[size], p.rooms = len(p.rooms), append(p.rooms, m.roomsOf(nil, size))
+		}
+		p.offers = append(p.offers, peer{offer, sizes[size], s.menu.Offers[offer].CapacityType})
+	}
+}
+
+// nearest returns the room that covers most of a bin's, and how much.
+func (m *market) nearest(rooms []packer.Vec, bin *packer.Vec) (best *packer.Vec, most float64) {
+	for i := range rooms {
+		cover := 1.0
+		for d := range m.dims {
+			if rooms[i][d] < bin[d] {
+				cover = min(cover, rooms[i][d]/bin[d])
 			}
 		}
-		return best, most
+		if cover > most {
+			best, most = &rooms[i], cover
+		}
+	}
+	return best, most
+}
+
+// leaveVariety shrinks a bin to what the other offerings that its launch must allow can hold too.
+func (r *run) leaveVariety(m *market, s *sale, others *peers) bool {
+	if others.offers == nil {
+		others.fill(m, s)
 	}
 	core, relaxed := r.variety(s.menu, s.offer, func(yield func(int) bool) {
 		offer := func(other int) bool {
 			return r.ledger.short(r.ledger.chargesFor(s.menu, s.offer, other), nil) >= 0 || yield(other)
 		}
 		// Those that cover the whole bin come first, and mostly there are enough of them.
-		type candidate struct {
-			offer int
-			cover float64
+		covers, capacityType := make([]float64, len(others.rooms)), s.menu.Offers[s.offer].CapacityType
+		for size, rooms := range others.rooms {
+			_, covers[size] = m.nearest(rooms, &s.bin.Room)
 		}
-		var partial []candidate
-		covers := map[*snapshot.Size]float64{}
-		for other := range s.lane.All() {
-			if s.menu.Offers[other].CapacityType != s.menu.Offers[s.offer].CapacityType {
-				continue
-			}
-			cover, known := covers[s.menu.Size(other)]
-			if !known {
-				_, cover = nearest(other)
-				covers[s.menu.Size(other)] = cover
-			}
-			if cover == 1 && !offer(other) {
+		for _, other := range others.offers {
+			if covers[other.size] == 1 && other.capacityType == capacityType && !offer(other.offer) {
 				return
-			} else if cover > 0 && cover < 1 {
-				partial = append(partial, candidate{other, cover})
 			}
 		}
-		slices.SortFunc(partial, func(a, b candidate) int { return cmp.Or(cmp.Compare(b.cover, a.cover), a.offer-b.offer) })
-		for _, c := range partial {
-			if !offer(c.offer) {
+		partial := lo.Filter(others.offers, func(other peer, _ int) bool {
+			return covers[other.size] > 0 && covers[other.size] < 1 && other.capacityType == capacityType
+		})
+		slices.SortFunc(partial, func(a, b peer) int { return cmp.Or(cmp.Compare(covers[b.size], covers[a.size]), a.offer-b.offer) })
+		for _, other := range partial {
+			if !offer(other.offer) {
 				return
 			}
 		}
@@ -158,7 +177,7 @@ func (r *run) leaveVariety(m *market, s *sale) bool {
 	}
 	shrunk := s.bin.Room
 	for _, other := range core[1:] {
-		room, _ := nearest(other)
+		room, _ := m.nearest(m.roomsOf(nil, s.menu.Size(other)), &s.bin.Room)
 		for d := range m.dims {
 			shrunk[d] = min(shrunk[d], room[d])
 		}
