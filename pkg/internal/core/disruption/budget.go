@@ -102,7 +102,7 @@ func (b *Budgets) coverAny(reason Reason, nodes []*snapshot.Node) bool {
 // every round takes all that it may and the nodes that are stuck stay so. There is a round for each node, and the largest come first.
 func (b *Budgets) ahead(reason Reason, nodes []*snapshot.Node) []int {
 	rounds := slices.Repeat([]int{len(nodes)}, len(nodes))
-	for _, pool := range lo.UniqMap(nodes, func(n *snapshot.Node, _ int) *snapshot.Pool { return n.Pool }) {
+	for _, pool := range lo.Uniq(lo.Map(nodes, func(n *snapshot.Node, _ int) *snapshot.Pool { return n.Pool })) {
 		a := b.pools[pool]
 		left, allowed := a.nodes-a.spent, b.Allowed(pool, reason)
 		for i := range rounds {

@@ -175,3 +175,14 @@ func TestFourInFiveAppsSpanZones(t *testing.T) {
 		}
 	}
 }
+
+func TestLargePlansRepeat(t *testing.T) {
+	in := realCluster("spread", v1.CapacityTypeOnDemand, 300, 1)
+	in.Pods = append(in.Pods, pod("stray", "cpu=1300m").Times(2).Pods()...)
+	first := describe(solver.Solve(snapshot.Build(in)))
+	for range 8 {
+		if diff := cmp.Diff(first, describe(solver.Solve(snapshot.Build(in)))); diff != "" {
+			t.Fatalf("plan (-first +later):\n%s", diff)
+		}
+	}
+}

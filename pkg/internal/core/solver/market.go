@@ -49,7 +49,7 @@ func (r *run) marketsOf(lots []*lot) []*market {
 // byLanes divides things that have a mask so that no two groups share an offering, and gives each group its lanes.
 func byLanes[T any](snap *snapshot.Snapshot, things []T, maskOf func(T) *snapshot.Mask) iter.Seq2[[]T, []lane] {
 	links := partition[*snapshot.Mask]{}
-	lanes := lanesOf(snap, lo.UniqMap(things, func(thing T, _ int) *snapshot.Mask { return maskOf(thing) }))
+	lanes := lanesOf(snap, lo.Uniq(lo.Map(things, func(thing T, _ int) *snapshot.Mask { return maskOf(thing) })))
 	for _, l := range lanes {
 		links.join(l.masks...)
 	}

@@ -48,7 +48,7 @@ func (r *run) pack(units []*unit) []*unit {
 
 // weights lists the weights of the pools, the lightest first.
 func (r *run) weights() []int32 {
-	weights := lo.UniqMap(r.snap.Menus, func(menu *snapshot.Menu, _ int) int32 { return menu.Pool.Weight })
+	weights := lo.Uniq(lo.Map(r.snap.Menus, func(menu *snapshot.Menu, _ int) int32 { return menu.Pool.Weight }))
 	slices.Sort(weights)
 	return weights
 }

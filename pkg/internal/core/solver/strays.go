@@ -16,7 +16,7 @@ const strayShare = 30
 // tieStrays deals a few pods that could go anywhere over the masks, such as zones, that all the others are tied to. Each
 // mask is then a market of its own, which is priced more exactly and keeps its own best pass.
 func (r *run) tieStrays(lots []*lot) []*lot {
-	masks := lo.UniqMap(lots, func(l *lot, _ int) *snapshot.Mask { return l.stageMask })
+	masks := lo.Uniq(lo.Map(lots, func(l *lot, _ int) *snapshot.Mask { return l.stageMask }))
 	wide := slices.IndexFunc(masks, func(mask *snapshot.Mask) bool {
 		return lo.EveryBy(masks, func(other *snapshot.Mask) bool { return within(other, mask) })
 	})
