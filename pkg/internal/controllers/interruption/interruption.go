@@ -15,6 +15,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/instance"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/provider"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/queue"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/events"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
@@ -91,9 +92,16 @@ func (c *Controller) keepsData(ctx context.Context, claim *v1.NodeClaim, why, re
 		return true, err
 	}
 	node := snap.Node(claim.Name)
-	if node == nil || node.Object == nil || len(node.LocalVolumes) == 0 || node.Object.Annotations[marks.ReleaseLocalVolumes] == "true" ||
+	if node == nil || node.Object == nil || node.Object.Annotations[marks.ReleaseLocalVolumes] == "true" ||
 		(node.Pool != nil && node.Pool.Object.Annotations[marks.ReleaseLocalVolumes] == "true") {
 		return false, nil
+	}
+	if len(node.LocalVolumes) == 0 {
+		outdated, err := firsthand.Outdated(ctx, c.cluster, snap, node)
+		if outdated {
+			err = fmt.Errorf("the caches do not show all that is on node %s yet", node.Name)
+		}
+		return err != nil, err
 	}
 	c.tell(ctx, claim, events.Event{Warning: true, Reason: "DisruptionBlocked", Repeat: 15 * time.Minute, Message: fmt.Sprintf(
 		"%s, but the node holds the local volume %s; %s", why, node.LocalVolumes[0], remedy)})

@@ -233,6 +233,24 @@ func TestAStoppedInstanceKeepsItsLocalData(t *testing.T) {
 	w.ExpectEvent("DisruptionBlocked", "disk", "start the instance again")
 }
 
+func TestMaintenanceWaitsForCachesThatAreBehind(t *testing.T) {
+	w := newWorld(t)
+	claim, id := w.launch("db", v1.CapacityTypeOnDemand)
+	pod := controllertest.Pods("db", 1, "1")[0]
+	pod.Spec.NodeName = w.Up(claim)[0].Name
+	catchUp := w.RestartWithStale(&corev1.Pod{})
+	w.Controller = interruption.New(w.Cluster, w.Provider)
+	w.Create(pod)
+	w.Must(w.ScheduleRetirement(id, w.Clock.Now().Add(time.Hour)))
+	if err := w.CheckStatus(w.Ctx); err == nil || w.deleting(claim) {
+		t.Fatalf("got the error %v; want one, and the node kept while its pod's volumes are unknown", err)
+	}
+	catchUp()
+	if w.Must(w.CheckStatus(w.Ctx)); !w.deleting(claim) {
+		t.Error("the node is not drained")
+	}
+}
+
 func TestMaintenanceSparesLocalDataUntilItIsReleased(t *testing.T) {
 	w := newWorld(t)
 	claim, id := w.launch("db", v1.CapacityTypeOnDemand)
