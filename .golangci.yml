@@ -7,11 +7,16 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - forbidigo
     - misspell
     - nolintlint
     - unconvert
     - usestdlibvars
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^lo\.UniqMap$
+          msg: its result is in map order, which must not reach a plan; use lo.Uniq(lo.Map())
     misspell:
       ignore-rules: [initialised, initialise, initialising, initialises]
     nolintlint:

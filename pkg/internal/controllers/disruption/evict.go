@@ -74,7 +74,8 @@ func (c *Controller) noteArrivals(ctx context.Context, evictions []disruption.Ev
 	for _, e := range evictions {
 		moves[e.To] = max(moves[e.To], disruption.TimesMoved(e.To, now), 1+disruption.TimesMoved(e.Pod.Node, now))
 	}
-	return parallel.Each(ctx, lo.UniqMap(evictions, func(e disruption.Eviction, _ int) *snapshot.Node { return e.To }), func(n *snapshot.Node) error {
+	destinations := lo.Uniq(lo.Map(evictions, func(e disruption.Eviction, _ int) *snapshot.Node { return e.To }))
+	return parallel.Each(ctx, destinations, func(n *snapshot.Node) error {
 		if n.Claim == nil {
 			return nil
 		}
