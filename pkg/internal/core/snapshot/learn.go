@@ -17,9 +17,9 @@ type Learned struct {
 	sizes   map[sizeKey]map[corev1.ResourceName]int64
 	limits  map[limitKey]int
 	aliases requirements.Aliases
-	// shortfalls holds, by class, the thousandths of its memory by which a type that has had no node is expected to fall
+	// shortfalls holds, by class, the share of its memory by which a type that has had no node is expected to fall
 	// short of its estimate.
-	shortfalls map[string]int64
+	shortfalls map[string]float64
 }
 
 type sizeKey struct{ class, revision, instanceType string }
@@ -83,13 +83,13 @@ func (s *Snapshot) learnSizes() {
 	}
 }
 
-// largestShortfall, in thousandths, limits what a few odd nodes can do to the plans for all other types.
-const largestShortfall = 50
+// largestShortfall limits what a few odd nodes can do to the plans for all other types.
+const largestShortfall = 0.05
 
 // learnShortfalls takes the median over a class's types. Without it, each plan would prefer the types that have not yet
 // disappointed, and miss again. Nothing is assumed about spare memory, as a wrong guess of that kind strands pods.
 func (s *Snapshot) learnShortfalls() {
-	byClass := map[string][]int64{}
+	byClass := map[string][]float64{}
 	for key, size := range s.Learned.sizes {
 		class, seen := s.class(key.class), size[corev1.ResourceMemory]
 		if class == nil || class.Offerings == nil || seen == 0 {
@@ -97,10 +97,10 @@ func (s *Snapshot) learnShortfalls() {
 		}
 		if t := class.Offerings.Type(key.instanceType); t != nil && t.Capacity.Memory().Value() > 0 {
 			short, capacity := t.Allocatable.Memory().Value()-seen, t.Capacity.Memory().Value()
-			byClass[key.class] = append(byClass[key.class], (1000*short+capacity-1)/capacity)
+			byClass[key.class] = append(byClass[key.class], float64(short)/float64(capacity))
 		}
 	}
-	s.Learned.shortfalls = map[string]int64{}
+	s.Learned.shortfalls = map[string]float64{}
 	for class, all := range byClass {
 		slices.Sort(all)
 		s.Learned.shortfalls[class] = min(max(0, all[len(all)/2]), largestShortfall)

@@ -82,7 +82,7 @@ func (s *Snapshot) totalOf(class string, index *offerings.Index, t *offerings.Ty
 		if seen, ok := learned[name]; ok && (s.Live || seen < total[dim]) {
 			total[dim] = seen
 		} else if short := s.Learned.shortfalls[class]; short > 0 && dim == resources.Memory {
-			total[dim] = max(0, total[dim]-t.Capacity.Memory().Value()*short/1000)
+			total[dim] = max(0, total[dim]-int64(short*float64(t.Capacity.Memory().Value())))
 		}
 	}
 	total[resources.Addresses] = resources.Unlimited
