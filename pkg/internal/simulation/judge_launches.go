@@ -116,12 +116,12 @@ func (j *judge) countWaiting(c change) {
 	}
 	leaving := map[string]bool{}
 	for _, r := range j.claims {
-		leaving[r.Status.NodeName] = r.DeletionTimestamp != nil || !r.gone.IsZero()
+		leaving[r.Status.ProviderID] = r.DeletionTimestamp != nil || !r.gone.IsZero()
 	}
 	waiting := map[types.UID]bool{}
 	for pod := range all[*corev1.Pod](j.store) {
 		node := find[*corev1.Node](j.store, pod.Spec.NodeName)
-		if j.workloadOf(pod) != nil && (node == nil || node.DeletionTimestamp != nil || leaving[node.Name] || hasTaint(node, v1.TaintDisrupted)) {
+		if j.workloadOf(pod) != nil && (node == nil || node.DeletionTimestamp != nil || leaving[node.Spec.ProviderID] || hasTaint(node, v1.TaintDisrupted)) {
 			waiting[pod.UID] = true
 		}
 	}

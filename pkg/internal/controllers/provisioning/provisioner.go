@@ -93,6 +93,7 @@ func (p *Provisioner) plan(ctx context.Context) (*snapshot.Snapshot, *solver.Res
 			continue
 		}
 		metrics.PodsBraked.WithLabelValues().Set(float64(len(snap.Brakes)))
+		p.dropDeparted(ctx, result)
 		p.caps.Apply(snap, result)
 		return snap, result, nil
 	}
