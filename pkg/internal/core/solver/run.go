@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 )
@@ -87,9 +89,14 @@ func (r *run) place() {
 		return
 	}
 	r.resume()
-	r.certify()
-	waiting := slices.DeleteFunc(unplaced(r.units), func(u *unit) bool { return u.pod.Selected != nil })
-	mark, resumed := r.mark(), slices.DeleteFunc(slices.Clone(r.units), func(u *unit) bool { return u.host == nil })
+	if len(r.replay()) > 0 {
+		if r.move == nil && r.mendPlan() {
+			return
+		}
+		r.certify()
+	}
+	resumed, waiting := r.split()
+	mark := r.mark()
 	afresh := func(place func([]*unit)) {
 		r.rollBack(mark)
 		r.restorePreferences(waiting)
@@ -107,6 +114,27 @@ func (r *run) place() {
 	r.dissolveSmallNodes()
 	r.shrink()
 	r.placeLeftovers(waiting)
+}
+
+// split returns the pods that have a place, and those that may yet be given one.
+func (r *run) split() (placed, waiting []*unit) {
+	placed, waiting = lo.FilterReject(r.units, func(u *unit, _ int) bool { return u.host != nil })
+	return placed, slices.DeleteFunc(waiting, func(u *unit) bool { return u.pod.Selected != nil })
+}
+
+// mendPlan is for an earlier plan that has lost a node, without whose pods a spread or an affinity holds others back.
+// Those keep their room, if a plan for the rest lets every pod pass. Otherwise it changes nothing.
+func (r *run) mendPlan() bool {
+	resumed, waiting := r.split()
+	mark, hosts := r.mark(), lo.Map(resumed, func(u *unit, _ int) *host { return u.host })
+	r.placeAll(waiting)
+	if len(waiting) == 0 || len(unplaced(waiting)) > 0 || !slices.EqualFunc(resumed, hosts, func(u *unit, h *host) bool { return u.host == h }) {
+		r.rollBack(mark)
+		return false
+	}
+	r.dissolveSmallNodes()
+	r.shrink()
+	return true
 }
 
 // placeByPriority serves one priority at a time, the highest first.
