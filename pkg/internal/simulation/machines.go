@@ -95,7 +95,7 @@ func (w *world) runMachines() {
 func (w *world) join(m *machine) {
 	m.joined = true
 	config := lo.Must(bootstrap.Parse(m.UserData))
-	cores, mebibytes := int64(m.Type.VCPUs), int64(m.Type.MemoryMiB)*93/100
+	cores, mebibytes := int64(m.Type.VCPUs), m.Type.MemoryMiB*93/100
 	size := func(milliCPU, mebibytes int64) corev1.ResourceList {
 		return corev1.ResourceList{
 			corev1.ResourceCPU: *resource.NewMilliQuantity(milliCPU, resource.DecimalSI), corev1.ResourceMemory: *resource.NewQuantity(mebibytes<<20, resource.BinarySI),

@@ -59,11 +59,11 @@ func Outdated(ctx context.Context, cluster *state.Cluster, snap *snapshot.Snapsh
 
 // hasNewVolume asks about the given claims and those that selected the node, unless the snapshot has their volumes.
 func hasNewVolume(ctx context.Context, cluster *state.Cluster, snap *snapshot.Snapshot, n *snapshot.Node, doubtful sets.Set[client.ObjectKey]) (bool, error) {
-	known := make(map[string]bool, len(snap.Input.Volumes))
-	for _, volume := range snap.Input.Volumes {
+	known := make(map[string]bool, len(snap.Volumes))
+	for _, volume := range snap.Volumes {
 		known[volume.Name] = true
 	}
-	for _, claim := range snap.Input.Claims {
+	for _, claim := range snap.Claims {
 		if known[claim.Spec.VolumeName] {
 			doubtful.Delete(client.ObjectKeyFromObject(claim))
 		} else if claim.Annotations[volumehelper.AnnSelectedNode] == n.Name {
