@@ -55,6 +55,9 @@ func TestTrial(t *testing.T) {
 
 	objects := s.decode(string(manifest))
 	planned := s.plan(objects)
+	if len(planned.Nodes) == 0 {
+		t.Fatalf("berth plan launches nothing for %s, and leaves out %d pods", *trialFile, len(planned.Unplaced))
+	}
 	first := s.runWave(objects, planned, *trialInOrder)
 	fmt.Printf("\n%s, steering=%t\nPlan:         %d nodes, $%.4f/hour, %d pods unplaced\n%sFleet/plan:   %+.2f%%\n",
 		filepath.Base(*trialFile), *trialSteering, len(planned.Nodes), planned.CostPerHour, len(planned.Unplaced), first, 100*(first.cost/planned.CostPerHour-1))
