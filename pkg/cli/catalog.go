@@ -18,7 +18,7 @@ explain to read with --catalog. It only reads. The region and credentials come f
 		Example: "  AWS_REGION=eu-west-1 berth catalog > catalog.json\n  berth plan -f cluster.yaml --catalog catalog.json",
 		Args:    cobra.NoArgs,
 	}
-	embedded := cmd.Flags().Bool("embedded", false, "Print the built-in catalog, which needs no account")
+	embedded := cmd.Flags().Bool("embedded", false, "print the built-in catalog, which needs no account")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *embedded {
 			return instancetype.Embedded().Write(cmd.OutOrStdout())

@@ -77,6 +77,7 @@ func TestMistakesExitWith2AndPrintNoResult(t *testing.T) {
 		{"plan -f testdata/small.yaml --catalog testdata/small.yaml", "", "catalog testdata/small.yaml: line 1: not valid JSON"},
 		{"plan -f testdata/small.yaml --preference-policy Maybe", "", "WhenFree"},
 		{"plan -f testdata/small.yaml --reserved-enis -1", "", "0 or more"},
+		{"plan -f testdata/small.yaml --min-saving 5", "", "from 0 to below 1"},
 		{"plan -f -", "", "no Kubernetes objects"},
 		{"plan -f -", "{apiVersion: v1, kind: Pod, metadata: {name: \"\\e[2J\"}}", "Pod \ufffd[2J: spec.containers"},
 		{"plan --live", "", "no cluster is configured"},

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,7 +22,6 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/diagnosis"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/explain"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/render"
 	"github.com/berth-autoscaler/berth/pkg/internal/spelling"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
@@ -59,37 +57,6 @@ For a Node, a NodeClaim or a node of the plan it gives the pods, why other insta
 	cmd.Flags().StringSliceVar(&e.versus, "versus", nil, "instance types or families to compare a node with, such as t3 or m7g.large")
 	lo.Must0(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "text"}, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
-}
-
-// target is what is to be explained. Its namespace may be empty.
-type target struct {
-	node            bool
-	namespace, name string
-}
-
-var (
-	podWords  = []string{"pod", "pods", "po"}
-	nodeWords = []string{"node", "nodes", "no", "nodeclaim", "nodeclaims", "nodeclaim.karpenter.sh"}
-)
-
-// parseTarget reads KIND/NAME or KIND NAME, as kubectl does, and NAMESPACE/NAME, as plan prints a pod.
-func parseTarget(args []string) (t target, rest []string, err error) {
-	text, rest := args[0], args[1:]
-	if len(rest) > 0 && slices.Contains(slices.Concat(podWords, nodeWords), strings.ToLower(text)) {
-		text, rest = text+"/"+rest[0], rest[1:]
-	}
-	parts := strings.Split(text, "/")
-	kind := strings.ToLower(parts[0])
-	switch {
-	case slices.Contains(parts, ""):
-	case len(parts) == 2 && slices.Contains(nodeWords, kind):
-		return target{node: true, name: parts[1]}, rest, nil
-	case len(parts) == 2 && slices.Contains(podWords, kind):
-		return target{name: parts[1]}, rest, nil
-	case len(parts) == 2, len(parts) == 3 && slices.Contains(podWords, kind):
-		return target{namespace: parts[len(parts)-2], name: parts[len(parts)-1]}, rest, nil
-	}
-	return t, nil, fmt.Errorf("cannot explain %q: name a pod/NAME or a node/NAME", text)
 }
 
 func (e *explainCommand) run(cmd *cobra.Command, args []string) error {
@@ -157,33 +124,7 @@ func writeReport[R any](w io.Writer, format string, report R, text func(io.Write
 	if format == "text" {
 		return text(w, report)
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
-}
-
-// findPod, given no namespace, takes the pod of the default one, or else the only one of that name.
-func findPod(objects *snapshot.Objects, namespace, name string) (*corev1.Pod, error) {
-	pods := slices.Clone(objects.Pods)
-	for _, gang := range objects.Gangs {
-		pods = append(pods, gang.Pods...)
-	}
-	namesakes := lo.Filter(pods, func(pod *corev1.Pod, _ int) bool { return pod.Name == name })
-	wanted := cmp.Or(namespace, corev1.NamespaceDefault)
-	if pod, ok := lo.Find(namesakes, func(pod *corev1.Pod) bool { return pod.Namespace == wanted }); ok {
-		return pod, nil
-	}
-	if len(namesakes) == 1 && namespace == "" {
-		return namesakes[0], nil
-	}
-	if len(namesakes) > 0 {
-		return nil, fmt.Errorf("there is no pod %q in namespace %s; try -n %s", name, wanted, namesakes[0].Namespace)
-	}
-	if pod, ok := lo.Find(pods, func(pod *corev1.Pod) bool { return strings.HasPrefix(pod.Name, name+"-") }); ok {
-		return nil, fmt.Errorf("there is no pod %q; try pod/%s -n %s", name, pod.Name, pod.Namespace)
-	}
-	return nil, fmt.Errorf("there is no pod %q%s", name, spelling.Hint(name, lo.Map(pods, func(pod *corev1.Pod, _ int) string { return pod.Name })))
+	return writeJSON(w, report)
 }
 
 // eventsOf lists the events of a pod and its claims.

@@ -43,6 +43,11 @@ func newInputFlags(cmd *cobra.Command) *inputFlags {
 	return f
 }
 
+func addFileFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringArrayVarP(files, "filename", "f", nil, "a YAML or JSON file, a folder of them, or - for standard input; may be repeated")
+	lo.Must0(cmd.MarkFlagFilename("filename", "yaml", "yml", "json"))
+}
+
 // input is all that the solver needs, and what there is to say of it.
 type input struct {
 	snapshot.Input
@@ -142,7 +147,7 @@ func (f *inputFlags) addClasses(in *input, settled *manifest.Settled, base *cata
 	for _, name := range slices.Sorted(maps.Keys(problems)) {
 		in.warnf("NodeOverlay %s is not applied: %s", name, problems[name].Message)
 	}
-	sizing := instancetype.Settings{VMMemoryOverhead: f.options.VMMemoryOverheadPercent, ReservedENIs: f.options.ReservedENIs}
+	sizing := f.options.ProviderOptions().Sizing
 	indexes := map[*catalog.Catalog]*offerings.Index{}
 	index := func(class *awsv1.EC2NodeClass) *offerings.Index {
 		adapted := inZonesOf(class, instancetype.Adapt(base, class, sizing))

@@ -1,12 +1,11 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -14,7 +13,7 @@ import (
 
 	"github.com/samber/lo"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
+	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
@@ -29,12 +28,7 @@ import (
 var planFormats = map[string]func(*render.View, io.Writer) error{
 	"table": (*render.View).Table,
 	"html":  (*render.View).HTML,
-	"json": func(v *render.View, w io.Writer) error {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(v.Plan)
-	},
+	"json":  func(v *render.View, w io.Writer) error { return writeJSON(w, v.Plan) },
 	"yaml": func(v *render.View, w io.Writer) error {
 		text, err := yaml.Marshal(v.Plan)
 		if err == nil {
@@ -123,25 +117,36 @@ func workloads(objects *snapshot.Objects) map[string]string {
 	return names
 }
 
-// explainHint returns nil where no command could read the same input again.
+// explainHint returns the command that asks about a pod with the same input and settings, or nil where none could.
+// The namespace goes in the pod's name, because -n would also move the objects that name none.
 func (p *planCommand) explainHint(cmd *cobra.Command) func(string) string {
 	if slices.Contains(p.files, "-") || p.live && len(p.files) > 0 {
 		return nil
 	}
-	return func(pod string) string {
-		namespace, name, _ := strings.Cut(pod, "/")
-		words := []string{cmd.Root().DisplayName(), "explain", "pod/" + name, "-n", namespace}
-		for _, file := range p.files {
-			words = append(words, "-f", file)
-		}
-		if p.catalog != "" {
-			words = append(words, "--catalog", p.catalog)
-		}
-		return strings.Join(words, " ")
+	var arguments strings.Builder
+	for _, file := range p.files {
+		arguments.WriteString(" -f " + shellWord(file))
 	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if slices.Contains([]string{"filename", "live", "consolidate", "output"}, flag.Name) {
+			return
+		}
+		values := []string{strings.Trim(flag.Value.String(), "[]")} // a map is shown in brackets
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			arguments.WriteString(" --" + flag.Name + " " + shellWord(value))
+		}
+	})
+	return func(pod string) string { return cmd.Root().DisplayName() + " explain pod/" + pod + arguments.String() }
 }
 
-func wantsColor(w io.Writer) bool {
-	file, ok := w.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

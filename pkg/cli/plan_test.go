@@ -107,3 +107,26 @@ spec:
 	o := berth(t, pod, "convert -f ../../examples/provisioner.yaml -f -")
 	checkGolden(t, "convert.golden", o.stdout+"---\n"+o.stderr)
 }
+
+func TestTheHintExplainsTheSamePlan(t *testing.T) {
+	const input = `{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}}
+--- {apiVersion: v1, kind: Pod, metadata: {name: a, namespace: bank},
+  spec: {schedulerName: batch, containers: [{name: a}], volumes: [{name: v, persistentVolumeClaim: {claimName: data}}]}}`
+	file := filepath.Join(t.TempDir(), "a.yaml")
+	lo.Must0(os.WriteFile(file, []byte(input), 0o644))
+	for flags, want := range map[string]plan.Reason{
+		"":        plan.ClaimNotFound,
+		"-n bank": plan.ClaimNotBound,
+		"--ignored-schedulers other,batch --csi-topology-keys a=b,c=d --csi-volume-limits x=3 --consolidate": plan.OtherScheduler,
+	} {
+		table := mustBerth(t, "", "plan -f "+file+" "+flags)
+		_, hint, _ := strings.Cut(table, "More: berth ")
+		hint, _, _ = strings.Cut(hint, "\n")
+		if report := mustBerth(t, "", hint); !strings.Contains(table, string(want)) || !strings.Contains(report, string(want)) {
+			t.Errorf("want %s of both:\n%s\n%s", want, table, report)
+		}
+	}
+	if got := shellWord("it's mine.yaml"); got != `'it'\''s mine.yaml'` {
+		t.Errorf("got %s", got)
+	}
+}

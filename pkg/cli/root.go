@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -84,9 +82,6 @@ func noteStart(cmd *cobra.Command, started *bool) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			*started = true
-			if cmd.Name() == "run" {
-				defer endGracefully(cmd)()
-			}
 			return run(cmd, args)
 		}
 	}
@@ -95,23 +90,9 @@ func noteStart(cmd *cobra.Command, started *bool) {
 	}
 }
 
-// endGracefully turns the first SIGINT or SIGTERM into the end of the command's context. Only the controller has
-// anything to finish: the other commands must stop at once, even while they wait for standard input.
-func endGracefully(cmd *cobra.Command) (stop func()) {
-	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	cmd.SetContext(ctx)
-	return stop
-}
-
 type inputError struct{ error }
 
 func (e inputError) Unwrap() error { return e.error }
 
-// badInput marks an error as one that the user can mend in an argument or a file. Nil stays nil.
-func badInput(err error) error {
-	if err == nil {
-		return nil
-	}
-	return inputError{err}
-}
+// badInput marks an error as one that the user can mend in an argument or a file.
+func badInput(err error) error { return inputError{err} }

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"context"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -29,7 +32,11 @@ The AWS region and credentials come from the AWS SDK's own variables and files.`
 		if err != nil {
 			return err
 		}
-		return controller.Run(cmd.Context(), config)
+		// Only this command has anything to finish on a signal. A second one ends it at once.
+		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+		defer stop()
+		context.AfterFunc(ctx, stop)
+		return controller.Run(ctx, config)
 	}
 	return cmd
 }

@@ -59,12 +59,12 @@ func EnvName(flag string) string {
 }
 
 // ApplyEnv sets each flag that the command line left alone from its environment variable, unless that is empty.
+// The set must hold only berth's own flags: $USER and $KUBECONFIG do not stand for --user and --kubeconfig.
 func ApplyEnv(fs *pflag.FlagSet, getenv func(string) string) error {
 	var errs []error
 	fs.VisitAll(func(f *pflag.Flag) {
 		value := getenv(EnvName(f.Name))
-		// $KUBECONFIG is a list of files, which the client library reads by rules of its own.
-		if f.Changed || value == "" || f.Name == "kubeconfig" || f.Name == "help" {
+		if f.Changed || value == "" {
 			return
 		}
 		if err := f.Value.Set(value); err != nil {

@@ -41,7 +41,7 @@ func TestBadValueIsNamed(t *testing.T) {
 	for name, value := range map[string]string{
 		"PREFERENCE_POLICY": "Sometimes", "FEATURE_GATES": "NodeRepair", "CSI_VOLUME_LIMITS": "ebs.csi.aws.com=-1",
 		"VM_MEMORY_OVERHEAD_PERCENT": "7.5", "CLUSTER_ENDPOINT": "example", "AMI_REFRESH_INTERVAL": "1s",
-		"MAX_HOURLY_COST": "NaN", "LOG_LEVEL": "loud", "METRICS_PORT": "70000",
+		"MAX_HOURLY_COST": "NaN", "MIN_SAVING": "NaN", "LOG_LEVEL": "loud", "METRICS_PORT": "70000",
 	} {
 		if _, err := parse(map[string]string{name: value}); err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s=%s: got error %v, want one that names the variable", name, value, err)
