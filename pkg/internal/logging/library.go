@@ -10,18 +10,25 @@ import (
 
 // Library returns the logger for the Kubernetes libraries, whose narration is logged only at debug level.
 func Library(logger logr.Logger) logr.Logger {
-	return logr.New(filter{logger.GetSink(), 1})
+	return logr.New(filter{LogSink: logger.GetSink(), lower: 1})
 }
 
 // Reconciler returns the logger for a reconciler that the library runs, and whose errors it logs.
 func Reconciler(logger logr.Logger) logr.Logger {
-	return logr.New(filter{logger.GetSink(), 0})
+	return logr.New(filter{LogSink: logger.GetSink()})
+}
+
+// Quiet returns the logger for a library whose errors need nobody to act, such as an event that was dropped.
+func Quiet(logger logr.Logger) logr.Logger {
+	return logr.New(filter{LogSink: logger.GetSink(), lower: 1, quiet: true})
 }
 
 // filter lowers the level of information, and drops the errors that only tell of a shutdown.
 type filter struct {
 	logr.LogSink
 	lower int
+	// quiet makes information of every error.
+	quiet bool
 }
 
 func (f filter) Init(logr.RuntimeInfo) {}
@@ -35,7 +42,7 @@ func (f filter) Info(level int, message string, values ...any) {
 func (f filter) Error(err error, message string, values ...any) {
 	switch {
 	case errors.Is(err, context.Canceled):
-	case f.lower > 0 && (apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err)): // another replica took the Lease first
+	case f.quiet, f.lower > 0 && (apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err)): // another replica took the Lease first
 		f.Info(0, message, append(values, "error", err)...)
 	default:
 		f.LogSink.Error(err, message, values...)
@@ -43,18 +50,8 @@ func (f filter) Error(err error, message string, values ...any) {
 }
 
 func (f filter) WithValues(values ...any) logr.LogSink {
-	return filter{f.LogSink.WithValues(values...), f.lower}
+	f.LogSink = f.LogSink.WithValues(values...)
+	return f
 }
 
 func (f filter) WithName(string) logr.LogSink { return f }
-
-// Quiet returns the logger for a library whose errors need nobody to act, such as an event that was dropped.
-func Quiet(logger logr.Logger) logr.Logger {
-	return logr.New(quiet{filter{logger.GetSink(), 1}})
-}
-
-type quiet struct{ filter }
-
-func (q quiet) Error(err error, message string, values ...any) {
-	q.Info(0, message, append(values, "error", err)...)
-}
