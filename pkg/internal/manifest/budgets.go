@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 )
 
 // countBudget gives a PodDisruptionBudget the status that its controller would.
@@ -18,7 +20,7 @@ func countBudget(budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod) error
 	}
 	var expected, healthy, desired int
 	for _, pod := range pods {
-		if !finished(pod) && selector.Matches(labels.Set(pod.Labels)) {
+		if !eviction.Finished(pod) && selector.Matches(labels.Set(pod.Labels)) {
 			expected++
 			if isHealthy(pod) {
 				healthy++

@@ -17,6 +17,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/admission"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 )
 
 // expander makes the pods and claims that workloads lack.
@@ -37,7 +38,7 @@ func (c *Cluster) expand(defaults *admission.Defaults) ([]*corev1.Pod, []*corev1
 	x := &expander{Cluster: c, defaults: defaults, owned: map[*entry][]*corev1.Pod{}, gone: map[*corev1.Pod]bool{}, taken: map[types.NamespacedName]bool{}}
 	pods := all[*corev1.Pod](c)
 	for _, pod := range pods {
-		if keeper := c.keeperOf(pod); keeper != nil && !finished(pod) && pod.DeletionTimestamp == nil {
+		if keeper := c.keeperOf(pod); keeper != nil && !eviction.Finished(pod) && pod.DeletionTimestamp == nil {
 			x.owned[keeper] = append(x.owned[keeper], pod)
 		}
 	}
@@ -57,10 +58,6 @@ func (c *Cluster) expand(defaults *admission.Defaults) ([]*corev1.Pod, []*corev1
 		}
 	}
 	return append(slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return x.gone[pod] }), x.made...), x.claims, nil
-}
-
-func finished(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // checkSize runs before anything is made, so that a huge count costs nothing.

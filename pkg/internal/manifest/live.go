@@ -1,12 +1,8 @@
 package manifest
 
 import (
-	"bufio"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
-	"reflect"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -53,23 +49,4 @@ func (c *Cluster) list(ctx context.Context, client rest.Interface, k *kind) erro
 		return nil
 	}}
 	return reader.Read("the cluster's "+k.resource, body)
-}
-
-// WriteSnapshot writes the objects as JSON that ReadFiles reads, one on each line and in a fixed order.
-func (c *Cluster) WriteSnapshot(w io.Writer) error {
-	out := bufio.NewWriter(w) // keeps the first error for Flush
-	fmt.Fprintf(out, `{"apiVersion":%q,"kind":%q,"items":[`, document.SnapshotAPIVersion, document.SnapshotKind)
-	separator := "\n"
-	for _, k := range kinds {
-		for _, e := range c.sorted(reflect.TypeOf(k.new())) {
-			line, err := json.Marshal(e.object)
-			if err != nil {
-				return e.errorf("%v", err)
-			}
-			fmt.Fprintf(out, "%s%s", separator, line)
-			separator = ",\n"
-		}
-	}
-	fmt.Fprint(out, "\n]}\n")
-	return out.Flush()
 }

@@ -209,6 +209,14 @@ func TestProvisioningRequestIsAGang(t *testing.T) {
 	expect(t, "gang", []any{gang.Name, podNames(gang.Pods), gang.ExistingOnly}, []any{"default/r", "r-0-0 r-0-1", true})
 }
 
+func TestConsumerWhoseClaimIsBindingTakesItsPlaceInTheGang(t *testing.T) {
+	s := mustSettle(t, provisioningRequest(2), doc("PodTemplate", "t", template),
+		doc("PersistentVolumeClaim", "c, annotations: {volume.kubernetes.io/selected-node: n}", "spec: {}"),
+		doc("Pod", "a, annotations: {autoscaling.x-k8s.io/consume-provisioning-request: r}",
+			"spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: c}}], "+podSpec+"}"))
+	expect(t, "pods and gang", []string{podNames(s.Pods), podNames(s.Gangs[0].Pods)}, []string{"a", "r-0-0"})
+}
+
 func TestBadObjectsAreRefused(t *testing.T) {
 	web := workloadOf("Deployment", "web", "")
 	for input, want := range map[string]string{

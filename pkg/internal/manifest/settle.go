@@ -50,7 +50,7 @@ func (c *Cluster) Settle() (*Settled, error) {
 	if err := c.countBudgets(pods); err != nil {
 		return nil, err
 	}
-	if s.Gangs, s.Pods, err = c.gangs(defaults, pods); err != nil {
+	if s.Gangs, s.Pods, err = c.gangs(defaults, pods, s.Claims); err != nil {
 		return nil, err
 	}
 	s.DaemonSets, s.Pods = c.daemonSets(defaults, s.Pods)
@@ -93,7 +93,7 @@ func (c *Cluster) countBudgets(pods []*corev1.Pod) error {
 	return nil
 }
 
-func (c *Cluster) gangs(defaults *admission.Defaults, pods []*corev1.Pod) ([]snapshot.Gang, []*corev1.Pod, error) {
+func (c *Cluster) gangs(defaults *admission.Defaults, pods []*corev1.Pod, claims []*corev1.PersistentVolumeClaim) ([]snapshot.Gang, []*corev1.Pod, error) {
 	requests := request.Served(all[*provisioningv1.ProvisioningRequest](c), all[*corev1.PodTemplate](c), defaults)
 	served, total := map[object]bool{}, len(pods)
 	for _, r := range requests {
@@ -113,7 +113,7 @@ func (c *Cluster) gangs(defaults *admission.Defaults, pods []*corev1.Pod) ([]sna
 			c.warn(e.errorf("skipped: it is not of a class that berth serves").Error())
 		}
 	}
-	gangs, pods := request.Gangs(requests, pods, nil, time.Time{})
+	gangs, pods := request.Gangs(requests, pods, claims, time.Time{})
 	return gangs, pods, nil
 }
 

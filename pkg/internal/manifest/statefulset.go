@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/admission"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 )
 
 // statefulSet makes a pod for each ordinal that has none, and the claims that such a pod lacks.
@@ -27,7 +28,7 @@ func (x *expander) statefulSet(e *entry, set *appsv1.StatefulSet) {
 	for ordinal := w.first; ordinal < w.first+w.replicas; ordinal++ {
 		pod := *prototype
 		pod.Name = set.Name + "-" + strconv.Itoa(ordinal)
-		if other := get[*corev1.Pod](x.Cluster, pod.Namespace, pod.Name); other != nil && finished(other) {
+		if other := get[*corev1.Pod](x.Cluster, pod.Namespace, pod.Name); other != nil && eviction.Finished(other) {
 			x.gone[other] = true
 		}
 		if !x.take(&pod) {
