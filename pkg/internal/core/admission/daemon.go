@@ -3,7 +3,6 @@ package admission
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var daemonTolerations = []corev1.Toleration{
@@ -15,23 +14,15 @@ var daemonTolerations = []corev1.Toleration{
 	exists(corev1.TaintNodeUnschedulable, corev1.TaintEffectNoSchedule),
 }
 
-// DaemonPod returns the pod that a DaemonSet would run, named after the set and tied to no node, with the
-// tolerations that the DaemonSet controller adds.
-func (d *Defaults) DaemonPod(set *appsv1.DaemonSet) *corev1.Pod {
-	pod := d.Pod(set.Namespace, &set.Spec.Template)
-	pod.Name = set.Name
-	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))}
-	tolerate(&pod.Spec, daemonTolerations...)
-	if pod.Spec.HostNetwork {
-		tolerate(&pod.Spec, exists(corev1.TaintNodeNetworkUnavailable, corev1.TaintEffectNoSchedule))
-	}
-	return pod
-}
-
-// DaemonSet returns a copy of the set whose template is that of DaemonPod.
+// DaemonSet returns a copy of the set whose template is admitted, and has the tolerations that its controller adds.
 func (d *Defaults) DaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
+	spec := d.Pod(set.Namespace, &set.Spec.Template).Spec
+	tolerate(&spec, daemonTolerations...)
+	if spec.HostNetwork {
+		tolerate(&spec, exists(corev1.TaintNodeNetworkUnavailable, corev1.TaintEffectNoSchedule))
+	}
 	admitted := *set
-	admitted.Spec.Template.Spec = d.DaemonPod(set).Spec
+	admitted.Spec.Template.Spec = spec
 	return &admitted
 }
 

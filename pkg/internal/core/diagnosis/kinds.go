@@ -1,6 +1,3 @@
-// Package diagnosis recognises why a volume is not made, does not attach or does not mount, from what the drivers,
-// the kubelet and the schedulers have said. No new node cures any of these. It never guesses: a message that it does
-// not know is passed on as it is.
 package diagnosis
 
 import (

@@ -123,7 +123,7 @@ func progress(n *snapshot.Node) string {
 		return "step 3 of 4: joined, and waiting for it to be ready with its drivers" + detail(v1.ConditionInitialized)
 	case marks.HoldOn(n.Object) != nil:
 		return "step 4 of 4: ready, and held for the pods planned for it"
-	case len(n.Object.Status.Conditions) > 0 && !eviction.NodeReady(n.Object):
+	case !eviction.NodeReady(n.Object):
 		return "not ready"
 	}
 	return "ready"

@@ -12,64 +12,11 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/diagnosis"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 )
-
-// trial is one solve, and what became of the pod in question.
-type trial struct {
-	snap   *snapshot.Snapshot
-	result *solver.Result
-	// pod is nil if it does not wait for a place. Otherwise one of the rest is set.
-	pod      *snapshot.Pod
-	unplaced *solver.Unplaced
-	planned  *solver.NewNode
-	existing *snapshot.Node
-}
-
-func solve(in snapshot.Input, name string) *trial {
-	t := &trial{snap: snapshot.Build(in)}
-	if t.pod = pending(t.snap, name); t.pod == nil {
-		return t
-	}
-	t.result = solver.Solve(t.snap)
-	for i, u := range t.result.Unplaced {
-		if u.Pod == t.pod {
-			t.unplaced = &t.result.Unplaced[i]
-		}
-	}
-	for _, node := range t.result.New {
-		if slices.Contains(node.Pods, t.pod) {
-			t.planned = node
-		}
-	}
-	for _, gain := range t.result.Existing {
-		if slices.Contains(gain.Pods, t.pod) {
-			t.existing = gain.Node
-		}
-	}
-	return t
-}
-
-func pending(snap *snapshot.Snapshot, name string) *snapshot.Pod {
-	if i := slices.IndexFunc(snap.Pending, func(p *snapshot.Pod) bool { return p.Name == name }); i >= 0 {
-		return snap.Pending[i]
-	}
-	return nil
-}
-
-// node is where the pod goes, or nil.
-func (t *trial) node() *NodeSummary {
-	switch {
-	case t.planned != nil:
-		return summarisePlanned(t.planned)
-	case t.existing != nil:
-		return summarise(t.existing)
-	}
-	return nil
-}
 
 // Pod explains one of the input's pods. The events may be any, or none.
 func Pod(in snapshot.Input, pod *corev1.Pod, events []*corev1.Event) *PodReport {
@@ -112,7 +59,7 @@ func (r *PodReport) settled(snap *snapshot.Snapshot, pod *corev1.Pod) {
 		r.Node = summarise(node)
 	}
 	switch {
-	case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+	case eviction.Finished(pod):
 		r.State, r.Message = Finished, "it has "+strings.ToLower(string(pod.Status.Phase))+", and needs no node"
 	case pod.DeletionTimestamp != nil:
 		r.State, r.Message = Ignored, "it is being deleted"

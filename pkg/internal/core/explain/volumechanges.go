@@ -15,6 +15,7 @@ import (
 	volumehelper "k8s.io/component-helpers/storage/volume"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
@@ -142,8 +143,7 @@ func (t *trial) declareStorage(class string) []change {
 
 func (t *trial) otherUsers(claim *pvc) []*corev1.Pod {
 	return lo.Filter(t.snap.Pods, func(pod *corev1.Pod, _ int) bool {
-		return pod != t.pod.Object && pod.Namespace == claim.Namespace && slices.ContainsFunc(pod.Spec.Volumes, mounts(claim.Name)) &&
-			pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+		return pod != t.pod.Object && pod.Namespace == claim.Namespace && slices.ContainsFunc(pod.Spec.Volumes, mounts(claim.Name)) && !eviction.Finished(pod)
 	})
 }
 

@@ -1,6 +1,7 @@
 package validation
 
 import (
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -103,7 +104,7 @@ func (c *checker) disruption(d *v1.Disruption) {
 	}
 }
 
-func taints(spec *v1.NodeClaimTemplateSpec) func(func(*field.Path, corev1.Taint) bool) {
+func taints(spec *v1.NodeClaimTemplateSpec) iter.Seq2[*field.Path, corev1.Taint] {
 	return func(yield func(*field.Path, corev1.Taint) bool) {
 		for i, taint := range slices.Concat(spec.Taints, spec.StartupTaints) {
 			path := templatePath.Child("taints").Index(i)
