@@ -65,7 +65,7 @@ func (d *Document) Warnf(field, format string, args ...any) {
 func (d *Document) errorAt(node *yaml.Node, message string) error {
 	name := strings.TrimPrefix(d.Namespace+"/"+d.Name, "/")
 	if subject := strings.TrimSpace(d.Kind + " " + name); subject != "" {
-		message = subject + ": " + message
+		message = strings.ReplaceAll(subject, "\n", `\n`) + ": " + message
 	}
 	return fmt.Errorf("%s: %s", d.source.at(node.Line), message)
 }

@@ -95,6 +95,7 @@ func TestFaultsNameTheirPlace(t *testing.T) {
 		{"```yaml\n" + podA, "in:1 is a Markdown fence"},
 		{"apiVersion:\u00a0v1\nkind: Pod\n", "in:1 has a non-breaking space"},
 		{podA + podB, "in:4: Pod b: apiVersion is set twice; is a --- line missing?"},
+		{"kind: Pod\nmetadata: {name: \"a\\nb\"}\n", `in:1: Pod a\nb: apiVersion is missing`},
 		{"name: x\n", "in:1: not a Kubernetes object: kind is missing"},
 		{"kind: Pod\n", "in:1: Pod: apiVersion is missing"},
 		{"error: you must be logged in\n", "kind is missing"},

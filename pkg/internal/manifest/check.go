@@ -40,6 +40,9 @@ func check(doc *document.Document, obj object) error {
 		}
 		doc.Warnf("metadata.name", message)
 	}
+	if namespace := obj.GetNamespace(); namespace != "" && len(content.IsDNS1123Label(namespace)) > 0 {
+		doc.Warnf("metadata.namespace", "a cluster would refuse this namespace: it takes lower-case letters, digits and '-'")
+	}
 	errs := faults(obj)
 	if len(errs) > 0 {
 		return doc.Errorf(errs[0].Field, "%v", errs[:min(len(errs), 5)].ToAggregate())

@@ -250,14 +250,15 @@ func TestBadObjectsAreRefused(t *testing.T) {
 
 func TestWhatIsPassedOverIsSaid(t *testing.T) {
 	for input, want := range map[string]string{
-		"{apiVersion: v1, kind: Service, spec: {ports: 7}}": "",
-		"{apiVersion: example.com/v1, kind: NodePool}":      "skipped: it is of example.com/v1",
-		running("Web"): "a cluster would refuse this name",
+		"{apiVersion: v1, kind: Service, spec: {ports: 7}}":                     "",
+		"{apiVersion: example.com/v1, kind: NodePool}":                          "skipped: it is of example.com/v1",
+		running("web, namespace: 'shop '"):                                      "a cluster would refuse this namespace",
+		running("Web"):                                                          "a cluster would refuse this name",
 		"{apiVersion: example.com/v1, kind: Rollout, spec: {" + template + "}}": "does not expand this kind",
-		running("a") + running("a"):                                  "replaces the one at standard input:1",
-		doc("Pod", "a", "spec: {runtimeClassName: vm, "+podSpec+"}"): "RuntimeClass vm is not in the input",
-		provisioningRequest(1):                                       "PodTemplate t does not exist",
-		doc("EC2NodeClass", "c", "spec: {}"):                         "a cluster would refuse it",
+		running("a") + running("a"):                                             "replaces the one at standard input:1",
+		doc("Pod", "a", "spec: {runtimeClassName: vm, "+podSpec+"}"):            "RuntimeClass vm is not in the input",
+		provisioningRequest(1):                                                  "PodTemplate t does not exist",
+		doc("EC2NodeClass", "c", "spec: {}"):                                    "a cluster would refuse it",
 	} {
 		c, _, err := settle(input)
 		if err != nil {
