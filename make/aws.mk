@@ -1,7 +1,6 @@
 .PHONY: test-moto catalog-agreement test-aws-calls
 
-test-moto: ## Run the provider's contract suite against moto on loopback (needs micromamba)
-	test -d $(MOTO_PREFIX) || micromamba create -y -q -p $(abspath $(MOTO_PREFIX)) -c conda-forge moto=$(MOTO_VERSION) flask flask-cors
+test-moto: need-moto ## Run the provider's contract suite against moto on loopback (needs micromamba)
 	MOTO_SERVER=$(abspath $(MOTO_PREFIX))/bin/moto_server AWS_EC2_METADATA_DISABLED=true \
 		$(GO) test -tags moto -count 1 -v -run Moto ./pkg/internal/aws/provider
 
