@@ -1,16 +1,17 @@
 # A class and two pools to start a cluster from. Replace my-cluster with your cluster's name.
+# The role and the tags are those that docs/install.md sets up.
 apiVersion: karpenter.k8s.aws/v1
 kind: EC2NodeClass
 metadata:
   name: default
 spec:
-  role: my-cluster-node
+  role: KarpenterNodeRole-my-cluster
   amiSelectorTerms:
     - alias: al2023@latest # pin a version in production, or each new image replaces the nodes
   subnetSelectorTerms:
     - tags: {karpenter.sh/discovery: my-cluster}
   securityGroupSelectorTerms:
-    - tags: {karpenter.sh/discovery: my-cluster}
+    - tags: {"aws:eks:cluster-name": my-cluster}
 ---
 apiVersion: karpenter.sh/v1
 kind: NodePool

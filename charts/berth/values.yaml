@@ -86,9 +86,9 @@ controller:
     digest: ""
   # -- Name of the controller's container.
   containerName: controller
-  # -- Requests and limits. 90% of a memory limit becomes Go's soft limit.
+  # -- Requests and limits. 90% of a memory limit becomes Go's soft limit. docs/operations.md has sizes to start from.
   resources: {}
-  # -- More environment variables, which replace the chart's of the same name. Every flag of `berth run` has one.
+  # -- More environment variables, which replace the chart's of the same name. Every setting of `berth run` has one.
   env: []
   # -- Sources of environment variables.
   envFrom: []
