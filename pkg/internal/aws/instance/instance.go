@@ -23,8 +23,13 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/awsapi"
 )
 
-// maxFilterValues is EC2's limit for one call.
-const maxFilterValues = 200
+const (
+	// maxFilterValues is EC2's limit for one call.
+	maxFilterValues = 200
+	recentFor       = 5 * time.Minute
+	// relistPause keeps each claim of a large fleet from listing it all again while EC2 fails or throttles.
+	relistPause = 30 * time.Second
+)
 
 // ProviderID is how a Node names its instance.
 func ProviderID(zone, id string) string { return "aws:///" + zone + "/" + id }
@@ -59,6 +64,7 @@ type Client struct {
 	describing  *awsapi.Batcher[Record]
 	terminating *awsapi.Batcher[error]
 	listed      *awsapi.Cache[map[string]Record]
+	listFailed  *awsapi.Cache[error]
 	fetched     *awsapi.Cache[Record]
 }
 
@@ -66,7 +72,9 @@ type Client struct {
 func NewClient(client *ec2.Client, clock clock.PassiveClock, cluster string) *Client {
 	c := &Client{
 		ec2: client, cluster: cluster,
-		listed: awsapi.NewCache[map[string]Record](clock, 5*time.Minute), fetched: awsapi.NewCache[Record](clock, 5*time.Minute),
+		listed:     awsapi.NewCache[map[string]Record](clock, recentFor),
+		listFailed: awsapi.NewCache[error](clock, relistPause),
+		fetched:    awsapi.NewCache[Record](clock, recentFor),
 	}
 	c.describing = awsapi.NewBatcher(maxFilterValues, func(ctx context.Context, ids []string) (map[string]Record, error) {
 		// One unknown ID would fail the whole call; a filter just leaves it out.
@@ -97,7 +105,13 @@ func (c *Client) Get(ctx context.Context, providerID string) (Record, error) {
 // Recent returns a record that is at most five minutes old. One list serves the whole fleet.
 func (c *Client) Recent(ctx context.Context, providerID string) (Record, error) {
 	all, err := c.listed.Get("", func() (map[string]Record, error) {
+		if err, failed := c.listFailed.Peek(""); failed {
+			return nil, err
+		}
 		records, err := c.List(ctx)
+		if err != nil && ctx.Err() == nil {
+			c.listFailed.Put("", err)
+		}
 		return byID(records), err
 	})
 	if record, found := all[ID(providerID)]; found || err != nil {

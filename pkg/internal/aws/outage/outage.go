@@ -53,25 +53,32 @@ func QuotaGroup(instanceType string) string {
 type Log struct {
 	clock clock.PassiveClock
 
-	mu      sync.Mutex
-	until   map[Scope]time.Time
+	mu       sync.Mutex
+	closures map[Scope]closure
+	// current is nil after a change, so that the hundreds of failures of one fleet cost one copy.
 	current *Closed
+}
+
+type closure struct {
+	reason string
+	until  time.Time
 }
 
 // NewLog returns a log in which nothing is closed.
 func NewLog(clock clock.PassiveClock) *Log {
-	return &Log{clock: clock, until: map[Scope]time.Time{}, current: &Closed{reasons: map[Scope]string{}}}
+	return &Log{clock: clock, closures: map[Scope]closure{}}
 }
 
 // Close closes the scopes, for the reason given.
 func (l *Log) Close(reason string, scopes ...Scope) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	reasons := maps.Clone(l.current.reasons)
 	for _, scope := range scopes {
-		l.until[scope], reasons[scope] = l.clock.Now().Add(Duration), reason
+		if l.closures[scope].reason != reason {
+			l.current = nil
+		}
+		l.closures[scope] = closure{reason, l.clock.Now().Add(Duration)}
 	}
-	l.current = newClosed(reasons)
 }
 
 // Current returns the same pointer until something closes or opens again.
@@ -79,13 +86,9 @@ func (l *Log) Current() *Closed {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.clock.Now()
-	maps.DeleteFunc(l.until, func(_ Scope, until time.Time) bool { return !now.Before(until) })
-	if len(l.until) < len(l.current.reasons) {
-		reasons := map[Scope]string{}
-		for scope := range l.until {
-			reasons[scope] = l.current.reasons[scope]
-		}
-		l.current = newClosed(reasons)
+	maps.DeleteFunc(l.closures, func(_ Scope, c closure) bool { return !now.Before(c.until) })
+	if l.current == nil || len(l.closures) < len(l.current.reasons) {
+		l.current = newClosed(l.closures)
 	}
 	return l.current
 }
@@ -97,9 +100,10 @@ type Closed struct {
 	quotas map[[2]string]Scope
 }
 
-func newClosed(reasons map[Scope]string) *Closed {
-	closed := &Closed{reasons: reasons, quotas: map[[2]string]Scope{}}
-	for scope := range reasons {
+func newClosed(closures map[Scope]closure) *Closed {
+	closed := &Closed{reasons: make(map[Scope]string, len(closures)), quotas: map[[2]string]Scope{}}
+	for scope, c := range closures {
+		closed.reasons[scope] = c.reason
 		key := [2]string{scope.CapacityType, scope.QuotaGroup}
 		if known, found := closed.quotas[key]; scope.QuotaGroup != "" && (!found || scope.VCPUs < known.VCPUs) {
 			closed.quotas[key] = scope

@@ -82,17 +82,18 @@ func (p *Provider) catalogOf(ctx context.Context, class *awsv1.EC2NodeClass) (*c
 	}
 	next := &classCatalog{market: m, typesKey: awsapi.Key(class.Spec, class.Status.AMIs)}
 
-	p.catalogsMu.Lock()
-	defer p.catalogsMu.Unlock()
-	last := p.catalogs[class.Name]
+	p.cataloguing.Lock()
+	defer p.cataloguing.Unlock()
+	last, _ := p.catalogs.Peek(class.Name)
 	if last == nil || last.typesKey != next.typesKey || last.market.stock != m.stock {
 		next.types = p.typesOf(class, m.stock)
 	} else if next.types = last.types; last.market.closed == m.closed && last.market.key == m.key {
+		p.catalogs.Put(class.Name, last)
 		return last, nil
 	}
 	next.Catalog = overlay.Apply(m.sell(p.clients.Region, next.types), overlays)
 	next.repriced = slices.ContainsFunc(overlays, overlay.SetsPrice)
-	p.catalogs[class.Name] = next
+	p.catalogs.Put(class.Name, next)
 	return next, nil
 }
 

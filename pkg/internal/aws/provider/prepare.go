@@ -38,6 +38,13 @@ type preparation struct {
 	// members is by encoded order, so that unlike claims whose orders come out the same still share a request.
 	members map[string][]string
 	failed  map[string]error
+	// ensured is by what a template is made from. Many orders need the same few, and a failure would cost each a call.
+	ensured map[string]ensured
+}
+
+type ensured struct {
+	template string
+	err      error
 }
 
 // Prepare implements cloud.Provider.
@@ -87,7 +94,7 @@ func (p *Provider) newPreparation(ctx context.Context, class *awsv1.EC2NodeClass
 	}
 	return &preparation{
 		Provider: p, class: class, catalog: c, details: details, now: p.clock.Now().UTC(),
-		booked: map[string]int{}, members: map[string][]string{}, failed: map[string]error{},
+		booked: map[string]int{}, members: map[string][]string{}, failed: map[string]error{}, ensured: map[string]ensured{},
 	}, nil
 }
 
@@ -189,6 +196,16 @@ func compareOverrides(a, b fleet.Override) int {
 }
 
 func (w *preparation) ensureTemplate(ctx context.Context, d demand, order fleet.Order, config fleet.Config) (string, error) {
+	key := awsapi.Key(d.Labels, d.Taints, order.CapacityType, order.Reservation, config.ImageID, config.MaxPods, config.EFAs)
+	result, known := w.ensured[key]
+	if !known {
+		result.template, result.err = w.makeTemplate(ctx, d, order, config)
+		w.ensured[key] = result
+	}
+	return result.template, result.err
+}
+
+func (w *preparation) makeTemplate(ctx context.Context, d demand, order fleet.Order, config fleet.Config) (string, error) {
 	ami, _ := lo.Find(w.class.Status.AMIs, func(ami awsv1.AMI) bool { return ami.ID == config.ImageID })
 	text, err := userdata.Render(w.class, w.details, userdata.Node{
 		Labels: lo.Assign(d.Labels, map[string]string{v1.LabelCapacityType: order.CapacityType, awsv1.LabelNodeClass: w.class.Name}),

@@ -77,8 +77,10 @@ type Provider struct {
 	// dryRuns holds the classes, by content, whose dry runs passed lately.
 	dryRuns *awsapi.Cache[struct{}]
 
-	catalogsMu sync.Mutex
-	catalogs   map[string]*classCatalog
+	// catalogs is by class. Each use renews one, so only those of classes that have gone expire.
+	catalogs *awsapi.Cache[*classCatalog]
+	// cataloguing makes callers that find a catalog out of date share the new one.
+	cataloguing sync.Mutex
 }
 
 var _ cloud.Provider = (*Provider)(nil)
@@ -118,7 +120,7 @@ func New(ctx context.Context, options Options) (*Provider, error) {
 		refused:        awsapi.NewCache[fleet.Result](clock, 10*time.Minute),
 		profileRefused: awsapi.NewCache[time.Time](clock, time.Hour),
 		dryRuns:        awsapi.NewCache[struct{}](clock, 30*time.Minute),
-		catalogs:       map[string]*classCatalog{},
+		catalogs:       awsapi.NewCache[*classCatalog](clock, time.Hour),
 	}, nil
 }
 

@@ -136,13 +136,8 @@ func (p *Provider) Ignored(class *awsv1.EC2NodeClass) []string {
 
 // Release deletes what was made in AWS for a class that has no nodes left. It keeps the profiles that are in use.
 func (p *Provider) Release(ctx context.Context, class *awsv1.EC2NodeClass, profilesInUse sets.Set[string]) error {
-	if err := errors.Join(p.profiles.Release(ctx, class, profilesInUse), p.templates.Release(ctx, class.Name)); err != nil {
-		return err
-	}
-	p.catalogsMu.Lock()
-	defer p.catalogsMu.Unlock()
-	delete(p.catalogs, class.Name)
-	return nil
+	p.catalogs.Forget(class.Name)
+	return errors.Join(p.profiles.Release(ctx, class, profilesInUse), p.templates.Release(ctx, class.Name))
 }
 
 // CollectTemplates deletes the launch templates that have not been used lately, and returns their names.

@@ -3,8 +3,11 @@
 package template
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -91,19 +94,11 @@ func (k *Keeper) Collect(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	var deleted []string
-	for name := range classByName {
-		if k.overdue(name) {
-			if err := k.Delete(ctx, name); err != nil {
-				return deleted, err
-			}
-			deleted = append(deleted, name)
-		}
-	}
+	deleted, err := k.deleteWhere(ctx, classByName, k.overdue)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.used = lo.OmitBy(k.used, func(_ string, at time.Time) bool { return k.clock.Since(at) > 2*unusedGrace })
-	return deleted, nil
+	return deleted, err
 }
 
 func (k *Keeper) overdue(name string) bool {
@@ -119,14 +114,24 @@ func (k *Keeper) Release(ctx context.Context, className string) error {
 	if err != nil {
 		return err
 	}
-	for name, class := range classByName {
-		if class == className {
-			if err := k.Delete(ctx, name); err != nil {
-				return err
-			}
+	_, err = k.deleteWhere(ctx, classByName, func(name string) bool { return classByName[name] == className })
+	return err
+}
+
+// deleteWhere goes on past a template that EC2 refuses to delete, but not past an outage. It returns the first error.
+func (k *Keeper) deleteWhere(ctx context.Context, classByName map[string]string, due func(name string) bool) (deleted []string, first error) {
+	for _, name := range slices.Sorted(maps.Keys(classByName)) {
+		if !due(name) {
+			continue
+		}
+		err := k.Delete(ctx, name)
+		if first = cmp.Or(first, err); err == nil {
+			deleted = append(deleted, name)
+		} else if !awsapi.Refused(err) {
+			break
 		}
 	}
-	return nil
+	return deleted, first
 }
 
 // list returns the class of each template, by name. It leaves out those of other clusters and of node groups.
