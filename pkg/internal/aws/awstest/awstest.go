@@ -54,9 +54,6 @@ func New(t *testing.T, config awssim.Config) *Account {
 	if config.Catalog == nil {
 		config.Catalog = SmallCatalog()
 	}
-	if config.ClusterCA == nil {
-		config.ClusterCA = []byte("a certificate")
-	}
 	a.Sim = awssim.New(config)
 	server := httptest.NewServer(a.Sim)
 	t.Cleanup(server.Close)

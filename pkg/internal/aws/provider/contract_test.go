@@ -24,7 +24,6 @@ const unknownProviderID = "aws:///us-east-1a/i-0123456789abcdef0"
 // liveAccount runs in real time, with EC2's rate limits and the SDK's own retries.
 func liveAccount(t *testing.T, config awssim.Config) *awstest.Account {
 	a := awstest.New(t, awssim.Config{})
-	config.ClusterCA = []byte("a certificate")
 	a.Sim = awssim.New(config)
 	server := httptest.NewServer(a.Sim)
 	t.Cleanup(server.Close)

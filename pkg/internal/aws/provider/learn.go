@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -168,4 +169,18 @@ func explain(f fleet.Failure) string {
 	}
 	text, _, _ := strings.Cut(f.Error(), " Encoded authorization failure message")
 	return text
+}
+
+// Interrupted keeps launches away from the offering of a claim whose instance EC2 is taking back.
+func (p *Provider) Interrupted(claim *v1.NodeClaim) {
+	if id := claim.Labels[awsv1.LabelCapacityReservationID]; id != "" {
+		p.reservations.Exhaust(id)
+		return
+	}
+	scope := outage.Scope{
+		InstanceType: claim.Labels[corev1.LabelInstanceTypeStable], Zone: claim.Labels[corev1.LabelTopologyZone], CapacityType: v1.CapacityTypeSpot,
+	}
+	if scope.InstanceType != "" && scope.Zone != "" {
+		p.outages.Close("EC2 has just interrupted a spot instance of it", scope)
+	}
 }
