@@ -5,7 +5,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -60,13 +59,9 @@ func run(paths []string, out io.Writer) error {
 }
 
 func read(path string) (map[string]catalog.InstanceType, error) {
-	data, err := os.ReadFile(path)
+	c, err := catalog.ReadFile(path)
 	if err != nil {
 		return nil, err
-	}
-	var c catalog.Catalog
-	if err := json.Unmarshal(data, &c); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return lo.KeyBy(c.InstanceTypes, func(t catalog.InstanceType) string { return t.Name }), nil
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Fault makes calls fail. The SDK tries a call three times, and each attempt counts.
+// Fault makes calls fail. The SDK may try a call again, and each attempt counts.
 type Fault struct {
 	Action string // such as "CreateFleet"; empty for every action
 	Skip   int    // matching calls that go well first

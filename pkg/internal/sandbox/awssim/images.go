@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/samber/lo"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/ec2data"
 )
@@ -72,7 +73,7 @@ func (s *Sim) Images() []Image {
 }
 
 func (s *Sim) image(id string) (Image, bool) {
-	return find(s.images, func(image Image) bool { return image.ID == id })
+	return lo.Find(s.images, func(image Image) bool { return image.ID == id })
 }
 
 // SetParameter sets an SSM parameter. An empty value deletes it.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/ec2data"
 )
 
@@ -169,7 +171,7 @@ func (s *Sim) AddInstance(i Instance) (Instance, error) {
 func (s *Sim) start(spec Instance, sub *subnet, diesOf string) *Instance {
 	i := &spec
 	i.ID = cmp.Or(i.ID, s.newID("i"))
-	i.Tags = merged(i.Tags)
+	i.Tags = lo.Assign(i.Tags)
 	i.Zone, i.ZoneID, i.SubnetID = sub.Zone, sub.ZoneID, sub.ID
 	// A launch needs one address, but the network plugin soon fills two interfaces.
 	i.addresses = min(sub.FreeAddresses, max(1, 2*i.Type.IPv4PerInterface))

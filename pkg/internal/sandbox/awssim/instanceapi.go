@@ -160,12 +160,12 @@ func (s *Sim) createTags(in *ec2.CreateTagsInput) (*ec2.CreateTagsOutput, error)
 		return nil, errDryRun
 	}
 	for _, i := range instances {
-		if err := checkTagCount(merged(i.Tags, tags)); err != nil {
+		if err := checkTagCount(lo.Assign(i.Tags, tags)); err != nil {
 			return nil, err
 		}
 	}
 	for _, i := range instances {
-		i.Tags = merged(i.Tags, tags)
+		i.Tags = lo.Assign(i.Tags, tags)
 	}
 	return &ec2.CreateTagsOutput{}, nil
 }

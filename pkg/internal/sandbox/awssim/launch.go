@@ -31,12 +31,12 @@ func (s *Sim) launch(p pool, count int, fleetID, token string) (ids []string, an
 		return nil, false, asAPIError(err)
 	}
 	spec.ClientToken = token
-	spec.Tags = merged(spec.Tags, map[string]string{
+	spec.Tags = lo.Assign(spec.Tags, map[string]string{
 		"aws:ec2:fleet-id": fleetID, "aws:ec2launchtemplate:id": p.template.ID, "aws:ec2launchtemplate:version": "1",
 	})
 	shortages := lo.Filter(s.faults.shortages, func(short *Shortage, _ int) bool { return short.matches(&spec) })
 	for range count {
-		if short, out := find(shortages, func(short *Shortage) bool { return short.After <= 0 }); out {
+		if short, out := lo.Find(shortages, func(short *Shortage) bool { return short.After <= 0 }); out {
 			message := "We currently do not have sufficient " + spec.Type.Name + " capacity in the Availability Zone you requested (" + spec.Zone + ")."
 			return ids, short.Anonymous, fail(cmp.Or(short.Code, "InsufficientInstanceCapacity"), "%s", cmp.Or(short.Message, message))
 		}
@@ -90,7 +90,7 @@ func (s *Sim) specify(p pool) (Instance, error) {
 
 func (s *Sim) authorizeLaunch(t *template, request tagsByResource, spot bool) error {
 	for _, resource := range launchedResources(spot) {
-		if err := s.requireLaunchTags("RunInstances", string(resource), merged(t.launchTags[resource], request[resource])); err != nil {
+		if err := s.requireLaunchTags("RunInstances", string(resource), lo.Assign(t.launchTags[resource], request[resource])); err != nil {
 			return err
 		}
 	}
@@ -102,7 +102,7 @@ func (s *Sim) applyTags(i *Instance, p pool) error {
 	if !spot && p.template.launchTags[types.ResourceTypeSpotInstancesRequest] != nil {
 		return fail("InvalidParameterValue", "You cannot specify tags for spot instances requests if there are no spot instances requests being created by the request")
 	}
-	i.Tags = merged(p.template.launchTags[types.ResourceTypeInstance], p.tags[types.ResourceTypeInstance])
+	i.Tags = lo.Assign(p.template.launchTags[types.ResourceTypeInstance], p.tags[types.ResourceTypeInstance])
 	// The simulated account's default is to show tags in instance metadata, as a real account's may be.
 	if lo.FromPtr(p.template.Data.MetadataOptions).InstanceMetadataTags != types.LaunchTemplateInstanceMetadataTagsStateDisabled {
 		for _, tag := range tagList(i.Tags) {
@@ -221,7 +221,7 @@ func (s *Sim) applyPlacement(i *Instance, p pool) error {
 	if wanted == "" {
 		return nil
 	}
-	group, found := find(s.placementGroups, func(g PlacementGroup) bool { return g.ID == wanted || g.Name == wanted })
+	group, found := lo.Find(s.placementGroups, func(g PlacementGroup) bool { return g.ID == wanted || g.Name == wanted })
 	if !found {
 		return fail("InvalidPlacementGroup.Unknown", "The placement group '%s' is unknown.", wanted)
 	}

@@ -152,8 +152,6 @@ func globToRegexp(glob string) string {
 
 func one(value string) []string { return []string{value} }
 
-func find[T any](items []T, match func(T) bool) (T, bool) { return lo.Find(items, match) }
-
 // convert maps a list, and keeps an empty one nil.
 func convert[T, R any](items []T, f func(T) R) []R {
 	var out []R

@@ -7,6 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/samber/lo"
 )
 
 const (
@@ -84,7 +85,7 @@ func (s *Sim) SetFreeAddresses(subnetID string, free int) error {
 }
 
 func (s *Sim) subnet(id string) *subnet {
-	sub, _ := find(s.subnets, func(sub *subnet) bool { return sub.ID == id })
+	sub, _ := lo.Find(s.subnets, func(sub *subnet) bool { return sub.ID == id })
 	return sub
 }
 
@@ -115,7 +116,7 @@ func (s *Sim) SecurityGroups() []SecurityGroup {
 }
 
 func (s *Sim) group(id string) (SecurityGroup, bool) {
-	return find(s.groups, func(g SecurityGroup) bool { return g.ID == id })
+	return lo.Find(s.groups, func(g SecurityGroup) bool { return g.ID == id })
 }
 
 // AddPlacementGroup creates a placement group and returns it with its ID.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/samber/lo"
 )
 
 // Policy is the IAM policy of whoever calls the Sim.
@@ -92,17 +93,12 @@ func (s *Sim) inCluster(tags map[string]string) bool {
 	return tags["kubernetes.io/cluster/"+s.cfg.ClusterName] == "owned"
 }
 
-func has(tags map[string]string, key string) bool {
-	_, ok := tags[key]
-	return ok
-}
-
 func (s *Sim) requireOwned(action, resource string, tags map[string]string) error {
-	return s.require(s.inCluster(tags) && has(tags, nodePoolTag), "ec2", action, resource+" lacks the cluster's ownership tags")
+	return s.require(s.inCluster(tags) && lo.HasKey(tags, nodePoolTag), "ec2", action, resource+" lacks the cluster's ownership tags")
 }
 
 func (s *Sim) requireLaunchTags(action, resource string, tags map[string]string) error {
-	tagged := s.inCluster(tags) && has(tags, nodePoolTag) && tags[clusterNameTag] == s.cfg.ClusterName
+	tagged := s.inCluster(tags) && lo.HasKey(tags, nodePoolTag) && tags[clusterNameTag] == s.cfg.ClusterName
 	return s.require(tagged, "ec2", action, "the request lacks the launch tags for the "+resource)
 }
 
@@ -117,7 +113,7 @@ func (s *Sim) requireLaterTags(tags map[string]string) error {
 }
 
 func (s *Sim) ownsProfile(tags map[string]string) bool {
-	return s.inCluster(tags) && tags[regionTag] == s.cfg.Region && has(tags, nodeClassTag)
+	return s.inCluster(tags) && tags[regionTag] == s.cfg.Region && lo.HasKey(tags, nodeClassTag)
 }
 
 func (s *Sim) requireProfileTags(action string, tags map[string]string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/iam"
 	"github.com/aws/aws-sdk-go-v2/service/iam/types"
+	"github.com/samber/lo"
 )
 
 var (
@@ -132,7 +133,7 @@ func (s *Sim) tagInstanceProfile(in *iam.TagInstanceProfileInput) (*iam.TagInsta
 	if err := cmp.Or(err, s.requireProfileTags("TagInstanceProfile", tags)); err != nil {
 		return nil, err
 	}
-	p.Tags = merged(p.Tags, tags)
+	p.Tags = lo.Assign(p.Tags, tags)
 	return &iam.TagInstanceProfileOutput{}, nil
 }
 

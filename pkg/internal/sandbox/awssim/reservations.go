@@ -78,7 +78,7 @@ func (s *Sim) endDueReservations() {
 }
 
 func (s *Sim) reservation(id string) *reservation {
-	r, _ := find(s.reservations, func(r *reservation) bool { return r.ID == id })
+	r, _ := lo.Find(s.reservations, func(r *reservation) bool { return r.ID == id })
 	return r
 }
 

@@ -76,12 +76,3 @@ func tagList(tags map[string]string) []types.Tag {
 		return types.Tag{Key: &key, Value: new(tags[key])}
 	})
 }
-
-// merged returns a new map, in which later values win.
-func merged(sets ...map[string]string) map[string]string {
-	all := map[string]string{}
-	for _, set := range sets {
-		maps.Copy(all, set)
-	}
-	return all
-}

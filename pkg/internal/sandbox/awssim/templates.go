@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/samber/lo"
 )
 
 const (
@@ -119,7 +120,7 @@ func (s *Sim) template(id, name *string) (*template, error) {
 	if (id == nil) == (name == nil) {
 		return nil, fail("InvalidParameterCombination", "Specify either a launch template ID or a launch template name")
 	}
-	t, found := find(s.visibleTemplates(), func(t *template) bool { return t.ID == aws.ToString(id) || t.Name == aws.ToString(name) })
+	t, found := lo.Find(s.visibleTemplates(), func(t *template) bool { return t.ID == aws.ToString(id) || t.Name == aws.ToString(name) })
 	switch {
 	case found:
 		return t, nil
