@@ -10,9 +10,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -101,9 +99,7 @@ func (c *chaos) populate() {
 	for _, spec := range []*corev1.PodSpec{&db.Spec.Template.Spec, &queue.Spec.Template.Spec} {
 		spec.NodeSelector = map[string]string{v1.LabelNodePool: c.steady.Name}
 	}
-	pdb := &policyv1.PodDisruptionBudget{ObjectMeta: inDefault("db")}
-	pdb.Spec = policyv1.PodDisruptionBudgetSpec{Selector: appSelector("db"), MaxUnavailable: new(intstr.FromInt32(1))}
-	c.create(c.steady, pool("spot", in(v1.LabelCapacityType, "spot")), probes, ebsClass(), daemonSet("logs", "100m", "200Mi"), pdb, web, api, db, queue)
+	c.create(c.steady, pool("spot", in(v1.LabelCapacityType, "spot")), probes, ebsClass(), daemonSet("logs", "100m", "200Mi"), podBudget("db", 1), web, api, db, queue)
 	c.changing = []changingWorkload{{web, 30}, {api, 10}, {queue, 6}}
 	c.awaitRunning("db", guarded)
 

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -128,3 +131,18 @@ func (s *sandbox) emptyNodes() (names []string) {
 	}
 	return names
 }
+
+func (s *sandbox) workloads() map[client.Object]int {
+	replicas := map[client.Object]int{}
+	for _, d := range list(s, &appsv1.DeploymentList{}).Items {
+		replicas[&d] = int(*d.Spec.Replicas)
+	}
+	for _, set := range list(s, &appsv1.StatefulSetList{}).Items {
+		replicas[&set] = int(*set.Spec.Replicas)
+	}
+	return replicas
+}
+
+func (s *sandbox) replicaCount() int { return lo.Sum(lo.Values(s.workloads())) }
+
+func (s *sandbox) workloadPods() []corev1.Pod { return slices.DeleteFunc(s.pods(""), ownedByDaemonSet) }

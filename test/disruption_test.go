@@ -2,43 +2,16 @@ package test
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/sandbox/sandboxtest"
 )
-
-// awaitRounds waits until berth has made so many more rounds of disruption.
-func (s *sandbox) awaitRounds(n float64) {
-	s.t.Helper()
-	until := s.rounds() + n
-	s.eventually("more rounds of disruption", func() bool { return s.rounds() >= until })
-}
-
-func (s *sandbox) awaitNothingLeft() {
-	s.t.Helper()
-	s.eventually("every node, claim and instance to go", func() bool {
-		return len(s.nodes())+len(s.nodeClaims())+len(s.AWS.LiveInstances()) == 0
-	})
-}
-
-// expectNoWaitForVolumes fails the test on a Multi-Attach error, or on a wait for a detachment that ran out.
-func (s *sandbox) expectNoWaitForVolumes() {
-	s.t.Helper()
-	for _, event := range s.events() {
-		if event.Reason == "FailedAttachVolume" || strings.HasSuffix(event.Reason, "Elapsed") {
-			s.t.Errorf("%s: %s", event.InvolvedObject.Name, event.Message)
-		}
-	}
-}
 
 func TestNodeStaysWhileAClaimBindsAndGoesOnceItsVolumeHasDetached(t *testing.T) {
 	s := start(t, options{Args: quickRounds})
@@ -78,9 +51,7 @@ func TestDriftedStatefulSetRollsWithoutWaitingForItsVolumes(t *testing.T) {
 	s := start(t, options{Args: quickRounds})
 	pool := nodePool("general", in("karpenter.k8s.aws/instance-cpu", "4"))
 	pool.Spec.Disruption.Budgets = []v1.Budget{{Nodes: "2"}}
-	pdb := &policyv1.PodDisruptionBudget{ObjectMeta: inDefault("db")}
-	pdb.Spec = policyv1.PodDisruptionBudgetSpec{Selector: appSelector("db"), MaxUnavailable: new(intstr.FromInt32(2))}
-	s.create(pool, ebsClass(), pdb, statefulSet("db", 6, "1500m", "1Gi", "gp3"))
+	s.create(pool, ebsClass(), podBudget("db", 2), statefulSet("db", 6, "1500m", "1Gi", "gp3"))
 	s.awaitRunning("db", 6)
 	s.awaitOpen()
 	old := s.launches()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -189,4 +190,12 @@ func (s *sandbox) run(args ...string) []byte {
 		s.t.Fatalf("berth %s: %v\n%s%s", strings.Join(args, " "), err, out, &stderr)
 	}
 	return out
+}
+
+// tempFile returns the path of a new file that lasts as long as the test.
+func (s *sandbox) tempFile(name string, content []byte) string {
+	s.t.Helper()
+	path := filepath.Join(s.t.TempDir(), name)
+	must(s.t, os.WriteFile(path, content, 0o600))
+	return path
 }

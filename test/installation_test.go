@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -88,14 +87,12 @@ func (s *sandbox) installationOf(pod corev1.PodSpec) *installation {
 	must(s.t, err)
 	kubeconfig, err := s.ControlPlane.KubeconfigWithToken(token.Status.Token)
 	must(s.t, err)
-	path := filepath.Join(s.t.TempDir(), "kubeconfig")
-	must(s.t, os.WriteFile(path, kubeconfig, 0o600))
 
 	container := pod.Containers[0]
 	installed := &installation{
 		user: fmt.Sprintf("system:serviceaccount:%s:%s", berthNamespace, pod.ServiceAccountName),
 		args: container.Args,
-		env:  []string{"KUBECONFIG=" + path},
+		env:  []string{"KUBECONFIG=" + s.tempFile("kubeconfig", kubeconfig)},
 	}
 	for _, variable := range container.Env {
 		// Sandboxes share a host, so each picks its own ports.

@@ -30,7 +30,7 @@ func (s *sandbox) awaitProvisioned(request *provisioningv1.ProvisioningRequest, 
 }
 
 func TestRequestWithAnEphemeralVolumeIsProvisionedAndItsPodsRun(t *testing.T) {
-	s := start(t, options{Args: []string{"--disruption-interval=500ms"}})
+	s := start(t, options{Args: quickRounds})
 	pool := nodePool("general", in(corev1.LabelInstanceTypeStable, "m5.large"))
 	pool.Spec.Disruption.ConsolidateAfter = "0s"
 	s.create(pool, ebsClass())
@@ -53,8 +53,6 @@ func TestRequestThatMeetsACapacityErrorLeavesNothingRunning(t *testing.T) {
 	s.create(nodePool("general", in(corev1.LabelInstanceTypeStable, "m5.large")))
 	s.AWS.RunOutOfCapacity(sandboxtest.Shortage{After: 2})
 	s.awaitProvisioned(s.request("job", 4, podTemplate("job", "1200m", "1Gi")), "CapacityIsNotFound")
-	s.eventually("no instance, claim or node to be left", func() bool {
-		return len(s.AWS.LiveInstances())+len(s.nodeClaims())+len(s.nodes()) == 0
-	})
+	s.awaitNothingLeft()
 	s.expectLaunches(2, 2)
 }

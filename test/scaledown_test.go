@@ -1,33 +1,21 @@
 package test
 
 import (
-	"encoding/json"
 	"flag"
-	"fmt"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/samber/lo"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
-	"github.com/berth-autoscaler/berth/pkg/plan"
 	"github.com/berth-autoscaler/berth/pkg/sandbox/sandboxtest"
 )
 
 var scaleDownFile = flag.String("scale-down", "", "manifests with NodePools and workloads, for TestScaleDownOfAFile")
-
-// round is the time between two rounds of disruption in these tests.
-const round = 500 * time.Millisecond
-
-var quickRounds = []string{"--disruption-interval=" + round.String()}
 
 func TestScaleDownSettlesAtTheCostOfAFreshPlan(t *testing.T) {
 	s := start(t, options{Args: quickRounds})
@@ -88,74 +76,4 @@ func (s *sandbox) expectCheapScaleDown(budget func(nodes int) int) {
 	o.expectBudgetsKept(s)
 	s.expectNoWaitForVolumes()
 	s.expectNoErrorLogged()
-}
-
-// pause switches all disruption off or on again.
-func (s *sandbox) pause(paused bool) {
-	system := &corev1.Namespace{}
-	system.Name = "kube-system"
-	s.patch(system, `{"metadata": {"annotations": {"berth.sh/pause-disruption": "%v"}}}`, paused)
-}
-
-// awaitRest waits until all pods run and twenty rounds in a row have launched, evicted and marked nothing.
-func (s *sandbox) awaitRest(pods int) {
-	s.t.Helper()
-	var last string
-	var since float64
-	s.eventually("the cluster to come to rest", func() bool {
-		all, claims := s.workloadPods(), s.nodeClaims()
-		state := fmt.Sprint(s.launches(), lo.Map(all, func(pod corev1.Pod, _ int) string { return string(pod.UID) }))
-		busy := len(all) != pods || !lo.EveryBy(all, running) || slices.ContainsFunc(s.nodes(), tainted) ||
-			len(claims) != len(s.AWS.LiveInstances()) || slices.ContainsFunc(claims, func(c v1.NodeClaim) bool { return chosen(&c) })
-		if busy || state != last {
-			last, since = state, s.rounds()
-		}
-		return s.rounds() >= since+20
-	})
-}
-
-func tainted(node corev1.Node) bool {
-	return closed(node) || hasTaint(node, v1.TaintDisrupted) || hasTaint(node, "berth.sh/avoid")
-}
-
-// rounds is how many rounds of disruption the running berth has made.
-func (s *sandbox) rounds() float64 {
-	return s.metricSum("karpenter_voluntary_disruption_decision_evaluation_duration_seconds_count")
-}
-
-func (s *sandbox) workloads() map[client.Object]int {
-	replicas := map[client.Object]int{}
-	for _, d := range list(s, &appsv1.DeploymentList{}).Items {
-		replicas[&d] = int(*d.Spec.Replicas)
-	}
-	for _, set := range list(s, &appsv1.StatefulSetList{}).Items {
-		replicas[&set] = int(*set.Spec.Replicas)
-	}
-	return replicas
-}
-
-func (s *sandbox) replicaCount() int { return lo.Sum(lo.Values(s.workloads())) }
-
-func (s *sandbox) workloadPods() []corev1.Pod { return slices.DeleteFunc(s.pods(""), ownedByDaemonSet) }
-
-// freshPlan plans the cluster's workloads, with the volumes that they have, as if there were no nodes.
-func (s *sandbox) freshPlan() plan.Plan {
-	s.t.Helper()
-	var items []any
-	for _, kind := range [][2]string{
-		{"karpenter.sh/v1", "NodePool"}, {"apps/v1", "DaemonSet"}, {"apps/v1", "Deployment"}, {"apps/v1", "StatefulSet"},
-		{"storage.k8s.io/v1", "StorageClass"}, {"v1", "PersistentVolume"}, {"v1", "PersistentVolumeClaim"},
-	} {
-		objects := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": kind[0], "kind": kind[1] + "List"}}
-		for _, item := range list(s, objects).Items {
-			items = append(items, item.Object)
-		}
-	}
-	text, err := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "List", "items": items})
-	must(s.t, err)
-	file := filepath.Join(s.t.TempDir(), "left.json")
-	must(s.t, os.WriteFile(file, text, 0o600))
-	var fresh plan.Plan
-	must(s.t, json.Unmarshal(s.run("plan", "-f", file, "-o", "json"), &fresh))
-	return fresh
 }

@@ -36,7 +36,7 @@ var karpentersHashes = []map[string]string{
 
 // TestShadowThenTakeOverThenHandBack follows a migration, on a fleet that consolidation would make much cheaper.
 func TestShadowThenTakeOverThenHandBack(t *testing.T) {
-	s := start(t, options{NoBerth: true, Args: []string{"--disruption-interval=500ms"}, ControlPlane: sandboxtest.ControlPlaneOptions{Audit: true}})
+	s := start(t, options{NoBerth: true, Args: quickRounds, ControlPlane: sandboxtest.ControlPlaneOptions{Audit: true}})
 	pool, class := s.leaveFleetAsKarpenterWould()
 	before := s.nodeClaims()
 	lease := &coordinationv1.Lease{

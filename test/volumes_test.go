@@ -90,7 +90,7 @@ func TestNodeStaysWhileItsClaimBinds(t *testing.T) {
 
 	// The same node goes once it is really empty, so it was the claim that kept it.
 	s.scale(set, 0)
-	s.eventually("the node to go", func() bool { return len(s.AWS.LiveInstances())+len(s.nodeClaims())+len(s.nodes()) == 0 })
+	s.awaitNothingLeft()
 }
 
 func TestSixtyVolumesAllAttachThoughDriversAreLate(t *testing.T) {

@@ -82,6 +82,13 @@ func (s *sandbox) awaitOpen() {
 	s.eventually("every node to be open", func() bool { return !slices.ContainsFunc(s.nodes(), closed) })
 }
 
+func (s *sandbox) awaitNothingLeft() {
+	s.t.Helper()
+	s.eventually("every node, claim and instance to go", func() bool {
+		return len(s.nodes())+len(s.nodeClaims())+len(s.AWS.LiveInstances()) == 0
+	})
+}
+
 func running(pod corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil
 }

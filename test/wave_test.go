@@ -9,8 +9,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -40,20 +38,6 @@ func mixedWork(seed uint64) []client.Object {
 		objects = append(objects, app)
 	}
 	return objects
-}
-
-func (s *sandbox) manifestOf(objects ...client.Object) []*unstructured.Unstructured {
-	s.t.Helper()
-	return lo.Map(objects, func(object client.Object, _ int) *unstructured.Unstructured {
-		kind, err := s.kube.GroupVersionKindFor(object)
-		must(s.t, err)
-		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-		must(s.t, err)
-		delete(fields, "status")
-		converted := &unstructured.Unstructured{Object: fields}
-		converted.SetGroupVersionKind(kind)
-		return converted
-	})
 }
 
 func expectExact(t *testing.T, w wave) {
