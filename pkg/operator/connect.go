@@ -1,17 +1,14 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"os"
 	"reflect"
 	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,23 +33,29 @@ import (
 // callTimeout keeps a call that the API server never answers from stopping a control loop.
 const callTimeout = time.Minute
 
-// A standby looks at the Lease every 1 to 2.2 retry periods, so it leads within 18.4 s of a leader's death; with the
-// library's defaults that could be 23.8 s. A leader that cannot renew stops 3 s before another may start.
-const (
-	leaseDuration      = 14 * time.Second
-	leaseRenewDeadline = 10 * time.Second
-	leaseRetryPeriod   = time.Second
-)
-
 // connect makes the manager and the view of the cluster. It starts nothing.
-func (p *process) connect(ctx context.Context, config *rest.Config) (err error) {
+func (p *process) connect(ctx context.Context, config *rest.Config) error {
 	p.Config = rest.CopyConfig(config)
 	p.Config.QPS, p.Config.Burst = float32(p.Options.KubeClientQPS), p.Options.KubeClientBurst
 	p.Config.UserAgent = "berth/" + version.Version()
 	if p.Options.Shadow {
 		p.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return readOnly{next} })
 	}
-	if p.Manager, err = manager.New(p.Config, p.managerOptions()); err != nil {
+	recorder, err := p.recorder(ctx)
+	if err != nil {
+		return err
+	}
+	options := p.managerOptions()
+	var term func(context.Context) (int, error)
+	if !p.Options.DisableLeaderElection && !p.Options.Shadow {
+		identity, err := p.elect(&options, recorder)
+		if err != nil {
+			return fmt.Errorf("setting up the election: %w", err)
+		}
+		key := p.leaseKey()
+		term = func(ctx context.Context) (int, error) { return termOf(ctx, p.Cluster.Client, key, identity) }
+	}
+	if p.Manager, err = manager.New(p.Config, options); err != nil {
 		return fmt.Errorf("connecting to %s: %w", config.Host, err)
 	}
 
@@ -62,12 +65,9 @@ func (p *process) connect(ctx context.Context, config *rest.Config) (err error) 
 	if err != nil {
 		return err
 	}
-	recorder, err := p.recorder(ctx)
-	if err != nil {
-		return err
-	}
 	p.Cluster = state.New(state.Config{
-		Client: direct, Caches: p.store, Clock: p.Clock, Events: recorder, Settings: p.Options.Solver.Settings(),
+		Client: direct, Caches: p.store, Clock: p.Clock, Events: events.NewRecorder(recorder, p.Clock),
+		Settings: p.Options.Solver.Settings(), Term: term,
 	})
 	if err := p.cache(ctx, state.Kinds()); err != nil {
 		return err
@@ -77,18 +77,11 @@ func (p *process) connect(ctx context.Context, config *rest.Config) (err error) 
 
 func (p *process) managerOptions() manager.Options {
 	options := manager.Options{
-		Scheme:                        state.Scheme,
-		Logger:                        logging.Library(p.logger.Logger),
-		Cache:                         cache.Options{DefaultTransform: state.Trim},
-		LeaderElection:                !p.Options.DisableLeaderElection && !p.Options.Shadow,
-		LeaderElectionID:              p.Options.LeaderElectionName,
-		LeaderElectionNamespace:       p.leaseNamespace(),
-		LeaderElectionReleaseOnCancel: true,
-		LeaseDuration:                 new(leaseDuration),
-		RenewDeadline:                 new(leaseRenewDeadline),
-		RetryPeriod:                   new(leaseRetryPeriod),
-		Metrics:                       metricsserver.Options{BindAddress: p.address(p.Options.MetricsPort)},
-		HealthProbeBindAddress:        p.address(p.Options.HealthProbePort),
+		Scheme:                 state.Scheme,
+		Logger:                 logging.Library(p.logger.Logger),
+		Cache:                  cache.Options{DefaultTransform: state.Trim},
+		Metrics:                metricsserver.Options{BindAddress: p.address(p.Options.MetricsPort)},
+		HealthProbeBindAddress: p.address(p.Options.HealthProbePort),
 	}
 	if p.Options.EnableProfiling {
 		options.Metrics.ExtraHandlers = map[string]http.Handler{
@@ -108,17 +101,10 @@ func (p *process) address(port int) string {
 	return net.JoinHostPort(p.Options.BindAddress, strconv.Itoa(port))
 }
 
-func (p *process) leaseNamespace() string {
-	if namespace := p.Options.LeaderElectionNamespace; namespace != "" {
-		return namespace
-	}
-	own, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace") // it exists only in a pod
-	return cmp.Or(strings.TrimSpace(string(own)), "kube-system")
-}
-
-func (p *process) recorder(ctx context.Context) (*events.Recorder, error) {
+// recorder returns nil in shadow mode.
+func (p *process) recorder(ctx context.Context) (record.EventRecorder, error) {
 	if p.Options.Shadow {
-		return events.NewRecorder(nil, p.Clock), nil
+		return nil, nil
 	}
 	core, err := corev1client.NewForConfig(p.Config)
 	if err != nil {
@@ -126,8 +112,7 @@ func (p *process) recorder(ctx context.Context) (*events.Recorder, error) {
 	}
 	broadcaster := record.NewBroadcaster(record.WithContext(log.IntoContext(ctx, logging.Quiet(p.logger.Logger))))
 	broadcaster.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: core.Events("")})
-	recorder := broadcaster.NewRecorder(state.Scheme, corev1.EventSource{Component: events.Source})
-	return events.NewRecorder(recorder.WithLogger(logging.Quiet(p.logger.Logger)), p.Clock), nil
+	return broadcaster.NewRecorder(state.Scheme, corev1.EventSource{Component: events.Source}).WithLogger(logging.Quiet(p.logger.Logger)), nil
 }
 
 // cache asks for the kinds to be cached. A standby caches them too, so that it can take over at once.

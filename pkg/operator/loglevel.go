@@ -7,7 +7,6 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
@@ -19,7 +18,7 @@ const logLevelInterval = 5 * time.Second
 // says who may change it.
 func (p *process) followLogLevel(ctx context.Context) error {
 	var lease coordinationv1.Lease
-	err := p.Cluster.Get(ctx, client.ObjectKey{Namespace: p.leaseNamespace(), Name: p.Options.LeaderElectionName}, &lease)
+	err := p.Cluster.Get(ctx, p.leaseKey(), &lease)
 	if err != nil && !apierrors.IsNotFound(err) {
 		log.FromContext(ctx).V(1).Info("could not read the log level", "cause", err.Error())
 		return nil

@@ -20,6 +20,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/nodepool"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/steering"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
@@ -45,8 +46,8 @@ func (p *process) wireProvisioning(ctx context.Context) error {
 	)
 }
 
-func (p *process) caps() provisioning.Caps {
-	return provisioning.Caps{Nodes: p.Options.MaxNodes, HourlyCost: p.Options.MaxHourlyCost}
+func (p *process) caps() caps.Caps {
+	return caps.Caps{Nodes: p.Options.MaxNodes, HourlyCost: p.Options.MaxHourlyCost}
 }
 
 func (p *process) onChange(ctx context.Context, handler toolscache.ResourceEventHandler, kinds ...client.Object) error {

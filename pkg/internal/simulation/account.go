@@ -77,7 +77,7 @@ func (l awsLink) Do(request *http.Request) (*http.Response, error) {
 	odds := 0.0
 	switch {
 	case writes && action == "CreateFleet":
-		l.pause(true)
+		l.pause(true, true)
 		odds = 0.05
 	case writes && action == "TerminateInstances":
 		odds = 0.05

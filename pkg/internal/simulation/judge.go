@@ -68,7 +68,8 @@ type move struct {
 // claimRecord is what is known of a claim, even after it has gone.
 type claimRecord struct {
 	*v1.NodeClaim
-	creator *process
+	// late says that a deposed leader created it, and that no launch is recorded on it yet. It counts once one is.
+	late bool
 	// planned counts the pods that it was created for.
 	planned int
 	// marked is when its present move began, and disrupted says that the move has evicted a pod or deleted it.
@@ -120,15 +121,23 @@ func (j *judge) observe(c change) {
 
 func (j *judge) observeClaim(c change, claim *v1.NodeClaim) {
 	if c.old == nil {
-		record := &claimRecord{NodeClaim: claim, creator: j.writer}
+		record := &claimRecord{NodeClaim: claim, late: j.writer.deposed}
 		j.claims, j.byName[claim.Name] = append(j.claims, record), record
-		j.checkSurplus(record)
-		j.checkCaps(record)
+		if record.late {
+			j.seen["claims created by a deposed leader"]++
+		} else {
+			j.checkPurchase(record)
+		}
 		return
 	}
 	record, old := j.byName[claim.Name], c.old.(*v1.NodeClaim)
 	record.NodeClaim = claim
 	j.observeLaunch(old, claim)
+	if record.late && claim.Annotations[launchAnnotation] != "" {
+		j.seen["claims created by a deposed leader, and launched"]++
+		record.late = false
+		j.checkPurchase(record)
+	}
 	for _, replacement := range decode[move](claim, moveAnnotation).Replacements {
 		j.moves[replacement] = decode[move](claim, moveAnnotation)
 	}

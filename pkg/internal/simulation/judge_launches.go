@@ -25,7 +25,6 @@ type request struct {
 	Token   string
 	Members []string
 
-	recorder *process
 	launched int
 }
 
@@ -49,15 +48,10 @@ func decode[T any](claim *v1.NodeClaim, annotation string) (value T) {
 	return value
 }
 
-// rivals reports whether two processes ever led at once. Neither can know what the other is about to write.
-func rivals(a, b *process) bool {
-	return a != b && (a.deposed && a.number < b.number && b.started.Before(a.diesAt) || b.deposed && b.number < a.number && a.started.Before(b.diesAt))
-}
-
 func (j *judge) observeLaunch(old, claim *v1.NodeClaim) {
 	if old.Annotations[launchAnnotation] != claim.Annotations[launchAnnotation] {
 		if r := decode[*request](claim, launchAnnotation); r != nil && j.requests[r.Token] == nil {
-			r.recorder, j.requests[r.Token] = j.writer, r
+			j.requests[r.Token] = r
 		}
 	}
 	if id := claim.Status.ProviderID; id != old.Status.ProviderID {
@@ -133,29 +127,28 @@ func (j *judge) countWaiting(c change) {
 	j.waiting = waiting
 }
 
+func (j *judge) checkPurchase(r *claimRecord) {
+	j.checkSurplus(r)
+	j.checkCaps(r)
+}
+
 // checkSurplus holds that the claims in flight were created for no more pods than have needed a node since the first.
 func (j *judge) checkSurplus(created *claimRecord) {
 	created.planned = lo.Sum(lo.Values(decode[struct{ Pods map[string]int }](created.NodeClaim, planAnnotation).Pods))
 	if created.planned == 0 {
 		return
 	}
-	var planned, byRivals int
+	var planned int
 	since := j.now()
 	for _, r := range j.claims {
 		if r.planned == 0 || r.DeletionTimestamp != nil || !r.gone.IsZero() || find[*corev1.Node](j.store, r.Status.NodeName) != nil {
 			continue
 		}
 		planned, since = planned+r.planned, lo.Earliest(since, r.CreationTimestamp.Time)
-		if rivals(r.creator, created.creator) || r.creator.deposed && r.creator != created.creator && r.CreationTimestamp.After(created.creator.started) {
-			byRivals += r.planned
-		}
 	}
 	since = since.Add(-staleness)
-	switch needed := len(j.waiting) + lo.CountBy(j.ended, func(at time.Time) bool { return !at.Before(since) }); {
-	case planned-byRivals > needed:
+	if needed := len(j.waiting) + lo.CountBy(j.ended, func(at time.Time) bool { return !at.Before(since) }); planned > needed {
 		j.fail(NoSurplus, "with NodeClaim %s, nodes are on their way for %d pods, and only %d have needed one", created.Name, planned, needed)
-	case planned > needed:
-		j.seen["claims for pods that the other of two leaders had provided for"]++
 	}
 }
 
@@ -178,7 +171,7 @@ func (j *judge) checkCaps(created *claimRecord) {
 		if r == created || slices.Contains(its.Replacements, r.Name) {
 			addedNodes, addedCost = addedNodes+1, addedCost+j.price(r)
 		}
-		if r.DeletionTimestamp == nil && r.gone.IsZero() && r.marked.IsZero() && !rivals(r.creator, created.creator) && (node == nil || node.DeletionTimestamp == nil) {
+		if r.DeletionTimestamp == nil && r.gone.IsZero() && r.marked.IsZero() && !r.late && (node == nil || node.DeletionTimestamp == nil) {
 			nodes, cost = nodes+1, cost+j.price(r)
 		}
 	}

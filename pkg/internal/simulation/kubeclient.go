@@ -198,7 +198,7 @@ func (c kubeClient) admit() error {
 // write carries a call out amid the faults, and copies the reply into the object if one arrives.
 func (c kubeClient) write(verb string, object client.Object, apply func() (client.Object, error)) error {
 	// A batch of claims is created under a lock that the process's other loops may need.
-	c.pause(verb != "create")
+	c.pause(verb != "create", verb == "create")
 	if err := c.admit(); err != nil {
 		return err
 	}

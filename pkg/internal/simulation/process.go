@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -24,6 +25,7 @@ const (
 
 var (
 	errDead    = errors.New("the process has died")
+	errDeposed = errors.New("another process holds the Lease")
 	errNoReply = errors.New("timed out waiting for the reply")
 )
 
@@ -31,7 +33,6 @@ var (
 type process struct {
 	*world
 	number    int
-	started   time.Time
 	ctx       context.Context
 	cluster   *state.Cluster
 	informers []*informer
@@ -137,15 +138,15 @@ func (s *step) take() {
 }
 
 // pause lets the rest of the world move while a call is on its way. The process's other loops may too, if the caller
-// holds no lock that they need.
-func (p *process) pause(siblings bool) {
+// holds no lock that they need. A call that buys is the worst one in which to lose the lead, so that is made likelier.
+func (p *process) pause(siblings, buys bool) {
 	if p.dead || p.paused {
 		return
 	}
 	p.paused = true
 	defer func() { p.paused = false }()
 	switch {
-	case len(p.processes) == 1 && p.stormy() && p.enabled[TwoLeaders] && p.chance(0.006):
+	case len(p.processes) == 1 && p.stormy() && p.enabled[TwoLeaders] && p.chance(lo.Ternary(buys, 0.1, 0.006)):
 		p.depose()
 	case p.chance(0.15):
 		p.frozen = !siblings
@@ -155,6 +156,17 @@ func (p *process) pause(siblings bool) {
 		}
 		p.frozen = false
 	}
+}
+
+// term stands in for a read of the Lease.
+func (p *process) term(context.Context) (int, error) {
+	if err := (kubeClient{process: p}).admit(); err != nil {
+		return 0, err
+	}
+	if p.deposed {
+		return 0, errDeposed
+	}
+	return p.number, nil
 }
 
 // depose freezes the process in mid-call while another takes the lead. It then goes on for a moment, unaware.

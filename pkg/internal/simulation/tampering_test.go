@@ -26,6 +26,7 @@ func TestABrokenBerthIsCaught(t *testing.T) {
 		{"launches carry no token", simulation.NoDouble, simulation.Tampering{AWSRequest: func(form url.Values) { form.Del("ClientToken") }}},
 		{"instances count as ended unasked", simulation.NoLeak, simulation.Tampering{Config: func(c *state.Config) { c.Provider = hasty{c.Provider} }}},
 		{"pods are deleted, not evicted", simulation.PodBudgets, simulation.Tampering{Config: func(c *state.Config) { c.Client = rude{c.Client} }}},
+		{"a deposed leader takes itself for the leader", simulation.NoSurplus, simulation.Tampering{Config: func(c *state.Config) { c.Term = nil }}},
 		{"budgets are overlooked", simulation.PoolBudgets, cached(func(pool *v1.NodePool) { pool.Spec.Disruption.Budgets = []v1.Budget{} })},
 		{"local volumes are overlooked", simulation.DataFirst, cached(func(volume *corev1.PersistentVolume) { volume.Spec.NodeAffinity = nil })},
 		{"nodes on their way are overlooked", simulation.NoSurplus, cached(func(claim *v1.NodeClaim) {

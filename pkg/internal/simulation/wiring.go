@@ -29,6 +29,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/steering"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/termination"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/volumes"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
 	"github.com/berth-autoscaler/berth/pkg/internal/events"
 	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
@@ -46,7 +47,7 @@ const (
 // start begins a process that remembers nothing, with the loops and watches of package operator.
 func (w *world) start() {
 	w.starts++
-	p := &process{world: w, number: w.starts, started: w.now()}
+	p := &process{world: w, number: w.starts}
 	w.trace("berth-%d starts", p.number)
 	logger := logr.Discard()
 	if w.log != nil {
@@ -59,7 +60,7 @@ func (w *world) start() {
 	aws := lo.Must(provider.New(p.ctx, settings))
 	config := state.Config{
 		Client: kubeClient{process: p}, Caches: p.cache, Provider: aws, Clock: w.clock,
-		Events: events.NewRecorder(nil, w.clock), Settings: w.options.Solver.Settings(),
+		Events: events.NewRecorder(nil, w.clock), Settings: w.options.Solver.Settings(), Term: p.term,
 	}
 	if w.tampering.Config != nil {
 		w.tampering.Config(&config)
@@ -123,8 +124,8 @@ func (p *process) wireAWS(aws *provider.Provider) func(change) {
 	}
 }
 
-func (p *process) caps() provisioning.Caps {
-	return provisioning.Caps{Nodes: p.options.MaxNodes, HourlyCost: p.options.MaxHourlyCost}
+func (p *process) caps() caps.Caps {
+	return caps.Caps{Nodes: p.options.MaxNodes, HourlyCost: p.options.MaxHourlyCost}
 }
 
 func (p *process) wireProvisioning() func(change) {

@@ -39,9 +39,17 @@ func DecisionOf(claim *v1.NodeClaim) string {
 
 // CreateAll creates claims that NewClaim made, as one batch. The reason is that of the metric.
 func (c *Cluster) CreateAll(ctx context.Context, claims []*v1.NodeClaim, reason string) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	term, err := c.Term(ctx)
+	if err != nil {
+		return err
+	}
 	c.creating.Lock()
 	defer c.creating.Unlock()
 	return parallel.Each(ctx, claims, func(claim *v1.NodeClaim) error {
+		marks.EditIntent(claim.Annotations, func(intent *marks.Intent) { intent.Term = term })
 		if err := c.Create(ctx, claim); err != nil {
 			return fmt.Errorf("creating NodeClaim %s: %w", claim.Name, err)
 		}

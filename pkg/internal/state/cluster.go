@@ -33,6 +33,8 @@ type Config struct {
 	Clock    clock.Clock
 	Events   *events.Recorder
 	Settings snapshot.Settings
+	// Term may be nil where there is no election.
+	Term func(context.Context) (int, error)
 }
 
 // Cluster is a client whose reads see its own writes at once. Cached objects are trimmed, so patch them and never
@@ -47,6 +49,8 @@ type Cluster struct {
 	Pools *PoolHealth
 	// Brakes remembers the pods that launches did not help.
 	Brakes *Brakes
+	// Term asks the API server whether the process still leads, and fails if not. Each leader has a higher term than the last.
+	Term func(context.Context) (int, error)
 
 	caches Caches
 	writes writes
@@ -68,10 +72,13 @@ func New(config Config) *Cluster {
 	if config.Clock == nil {
 		config.Clock = clock.RealClock{}
 	}
+	if config.Term == nil {
+		config.Term = func(context.Context) (int, error) { return 0, nil }
+	}
 	c := &Cluster{
 		Client: config.Client, Provider: config.Provider, Clock: config.Clock, Events: config.Events,
 		Settings: config.Settings, Pools: newPoolHealth(config.Clock), Brakes: newBrakes(config.Clock),
-		caches: config.Caches,
+		Term: config.Term, caches: config.Caches,
 	}
 	c.requestsServed.Store(config.Caches == nil)
 	c.Doubt()

@@ -19,8 +19,8 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
-	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/termination"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/awssim"
 )
 
@@ -39,15 +39,15 @@ func (s *scene) drift(instanceType string) {
 
 func TestReplacementsMayNotTakeTheClusterPastACap(t *testing.T) {
 	for name, c := range map[string]struct {
-		caps         provisioning.Caps
+		caps         caps.Caps
 		instanceType string
 		replacements int
 	}{
-		"more nodes":            {provisioning.Caps{Nodes: 1}, "m5.large", 0},
-		"more nodes, with room": {provisioning.Caps{Nodes: 2}, "m5.large", 2},
-		"dearer":                {provisioning.Caps{HourlyCost: 0.5}, "m5.4xlarge", 0},
-		"dearer, with room":     {provisioning.Caps{HourlyCost: 0.8}, "m5.4xlarge", 1},
-		"alike, past both caps": {provisioning.Caps{Nodes: 1, HourlyCost: 0.1}, "m5.xlarge", 1},
+		"more nodes":            {caps.Caps{Nodes: 1}, "m5.large", 0},
+		"more nodes, with room": {caps.Caps{Nodes: 2}, "m5.large", 2},
+		"dearer":                {caps.Caps{HourlyCost: 0.5}, "m5.4xlarge", 0},
+		"dearer, with room":     {caps.Caps{HourlyCost: 0.8}, "m5.4xlarge", 1},
+		"alike, past both caps": {caps.Caps{Nodes: 1, HourlyCost: 0.1}, "m5.xlarge", 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)

@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
@@ -30,7 +30,7 @@ type Config struct {
 	Interval time.Duration
 	// Steering lets it turn evicted pods away from the nodes that are not meant for them.
 	Steering bool
-	Caps     provisioning.Caps
+	Caps     caps.Caps
 }
 
 // Controller starts moves and sees them through. It must be stepped by one goroutine at a time.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/berth-autoscaler/berth/pkg/cloud"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
-	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
@@ -52,7 +52,7 @@ func (c *Controller) act(ctx context.Context, snap *snapshot.Snapshot, dues []di
 	for _, due := range dues {
 		errs = append(errs, parallel.Contain(func() error { return c.remove(ctx, snap, due) }))
 	}
-	used := provisioning.Used(snap)
+	used := caps.Used(snap)
 	for _, move := range moves {
 		var why string
 		if pod := c.stranded.heldBack(move, snap.Now); pod != nil {

@@ -64,9 +64,7 @@ func (c *Controller) start(ctx context.Context, snap *snapshot.Snapshot, move *d
 // replacement returns a claim that waits for its CSI drivers but for no pods: those do not exist until it is open.
 func replacement(node *solver.NewNode, id string) *v1.NodeClaim {
 	claim := state.NewClaim(node, id)
-	intent, _ := marks.IntentOf(claim.Annotations)
-	intent.Pods = nil
-	claim.Annotations[marks.Plan] = intent.Encode()
+	marks.EditIntent(claim.Annotations, func(intent *marks.Intent) { intent.Pods = nil })
 	return claim
 }
 

@@ -34,10 +34,19 @@ func (l *Launcher) run(ctx context.Context, a *attempt) error {
 	if err != nil {
 		return err
 	}
+	// EC2 may refuse a request to one leader and grant it to another, so a deposed one neither sends it nor gives it up.
+	if _, err := l.cluster.Term(ctx); err != nil {
+		return err
+	}
 	outcome, err := l.cluster.Provider.Launch(ctx, class,
 		cloud.Request{Token: a.record.Token, Members: a.record.Members, Payload: a.record.Payload})
 	if err != nil {
 		return l.unanswered(ctx, a, err)
+	}
+	if len(outcome.Launched) == 0 {
+		if _, err := l.cluster.Term(ctx); err != nil {
+			return err
+		}
 	}
 	return parallel.Each(ctx, a.claims, func(claim *v1.NodeClaim) error {
 		if instance, ok := outcome.Launched[claim.Name]; ok {

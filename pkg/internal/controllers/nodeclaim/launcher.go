@@ -111,16 +111,25 @@ func recorded(claims []*v1.NodeClaim) (attempts []*attempt, fresh []*v1.NodeClai
 
 // prepare makes requests for the claims that have none, and gives up on those that never will.
 func (l *Launcher) prepare(ctx context.Context, claims []*v1.NodeClaim) ([]*attempt, error) {
+	if len(claims) == 0 {
+		return nil, nil
+	}
+	// Asked after the claims were read: if the process still leads, the next leader will find them all.
+	term, err := l.cluster.Term(ctx)
+	if err != nil {
+		return nil, err
+	}
 	var errs []error
 	byClass := map[string][]*v1.NodeClaim{}
 	for _, claim := range claims {
-		switch {
+		switch intent, planned := marks.IntentOf(claim.Annotations); {
 		case claim.DeletionTimestamp != nil:
 			errs = append(errs, l.dropRecord(ctx, claim))
 		case l.cluster.Clock.Since(l.firstSeen[claim.UID]) > launchTimeout:
 			errs = append(errs, l.timeOut(ctx, claim))
 		case claim.Annotations[marks.Launch] != "":
 			errs = append(errs, l.wait(ctx, claim, "LaunchUnknown", "its launch was recorded in a form that this release cannot read"))
+		case planned && intent.Term != term: // the provisioner takes it over, or deletes it
 		case l.pauses.over(claim.Name):
 			byClass[claim.Spec.NodeClassRef.Name] = append(byClass[claim.Spec.NodeClassRef.Name], claim)
 		}

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioningrequest"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
@@ -32,21 +33,22 @@ const (
 // Provisioner plans for the pending pods and creates the claims. One goroutine at a time may step it.
 type Provisioner struct {
 	cluster  *state.Cluster
-	caps     Caps
+	caps     caps.Caps
 	trials   trials
 	reporter *reporter
 	solver   func(*snapshot.Snapshot) *solver.Result
 }
 
 // New returns a provisioner that keeps the cluster within the caps.
-func New(cluster *state.Cluster, caps Caps) *Provisioner {
-	return &Provisioner{cluster: cluster, caps: caps, reporter: newReporter(cluster), solver: solver.Solve}
+func New(cluster *state.Cluster, bounds caps.Caps) *Provisioner {
+	return &Provisioner{cluster: cluster, caps: bounds, reporter: newReporter(cluster), solver: solver.Solve}
 }
 
 // Step makes one plan and carries it out. It returns how soon to plan again if nothing changes.
 func (p *Provisioner) Step(ctx context.Context) (time.Duration, error) {
 	defer p.cluster.Deciding()()
 	start, decision := p.cluster.Clock.Now(), state.NewDecisionID()
+	inheritErr := p.inherit(ctx)
 	snap, result, err := p.plan(ctx)
 	if err != nil {
 		return whilePending, err
@@ -62,12 +64,11 @@ func (p *Provisioner) Step(ctx context.Context) (time.Duration, error) {
 	})
 	if result.HasRivals() {
 		for _, claim := range batch {
-			intent, _ := marks.IntentOf(claim.Annotations)
-			intent.Contested = true
-			claim.Annotations[marks.Plan] = intent.Encode()
+			marks.EditIntent(claim.Annotations, func(intent *marks.Intent) { intent.Contested = true })
 		}
 	}
 	err = errors.Join(
+		inheritErr,
 		p.cluster.CreateAll(ctx, batch, "provisioned"),
 		p.recordNewcomers(ctx, snap, result),
 		provisioningrequest.Review(ctx, p.cluster, snap, result),

@@ -14,6 +14,7 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	. "github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/awssim"
 	"github.com/berth-autoscaler/berth/pkg/internal/sandbox/controlplane"
@@ -147,7 +148,7 @@ func TestRequestBeyondALimitLaunchesNothing(t *testing.T) {
 			pool.Spec.Limits = corev1.ResourceList{v1.ResourceNodes: resource.MustParse("2")}
 		},
 		"of the cluster": func(w *World, _ *v1.NodePool) {
-			w.Provisioner = provisioning.New(w.Cluster, provisioning.Caps{Nodes: 2})
+			w.Provisioner = provisioning.New(w.Cluster, caps.Caps{Nodes: 2})
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

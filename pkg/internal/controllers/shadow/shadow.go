@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
-	"github.com/berth-autoscaler/berth/pkg/internal/controllers/provisioning"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -38,7 +38,7 @@ const (
 // Reporter logs a finding when it changes. Launches and Removals may run beside each other, but not beside themselves.
 type Reporter struct {
 	Cluster    *state.Cluster
-	Caps       provisioning.Caps
+	Caps       caps.Caps
 	Disruption disruption.Options
 
 	compared                 map[types.UID]bool

@@ -9,6 +9,8 @@ type Intent struct {
 	Version int `json:"version"`
 	// Wave is the ID of the decision that made the claim. The claims of one plan share it.
 	Wave string `json:"wave,omitempty"`
+	// Term is that of the leader that planned the claim, or has taken it over. No other leader launches it.
+	Term int `json:"term,omitempty"`
 	// InstanceType, Zone and Price are the offering that the plan chose, among those that the claim allows.
 	InstanceType string  `json:"instanceType"`
 	Zone         string  `json:"zone"`
@@ -43,4 +45,12 @@ func IntentOf(annotations map[string]string) (Intent, bool) {
 		return Intent{}, false
 	}
 	return intent, true
+}
+
+// EditIntent changes the Plan annotation in place, if there is one that this release understands.
+func EditIntent(annotations map[string]string, change func(*Intent)) {
+	if intent, ok := IntentOf(annotations); ok {
+		change(&intent)
+		annotations[Plan] = intent.Encode()
+	}
 }

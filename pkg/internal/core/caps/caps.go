@@ -1,4 +1,5 @@
-package provisioning
+// Package caps keeps plans and moves within the bounds on the whole cluster's nodes and cost.
+package caps
 
 import (
 	"cmp"
