@@ -8,6 +8,7 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -22,6 +23,7 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
 	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 )
 
@@ -29,6 +31,12 @@ import (
 const workers = 64
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// countPanics counts those of reconcilers, which controller-runtime contains itself and tells only these handlers of.
+func countPanics() {
+	panics := metrics.Panics.WithLabelValues() // served as 0 from the start: alerts need that to see the first, and to tell berth from Karpenter
+	utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, func(context.Context, any) { panics.Inc() })
+}
 
 // Controller begins a loop of the leader's that reconciles each object of a kind.
 func (p *process) Controller(name string, kind client.Object) *builder.Builder {

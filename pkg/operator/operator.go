@@ -12,7 +12,6 @@ import (
 	"sync"
 
 	"github.com/spf13/pflag"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -67,12 +66,10 @@ func (o *Operator) Run(ctx context.Context, config *rest.Config) error {
 		logger.Info("a setting has no effect", "cause", "feature gate StaticCapacity=false: pools with replicas are always served")
 	}
 	metrics.BuildInfo.WithLabelValues(version.Version(), runtime.Version(), runtime.GOARCH, version.Commit()).Set(1)
-	metrics.Panics.WithLabelValues() // served as 0 from the start: alerts need that to see the first, and to tell berth from Karpenter
+	countPanics()
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(state.GCPercent)
 	}
-	// controller-runtime contains a reconciler's panic itself, and tells only these handlers.
-	utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, func(context.Context, any) { metrics.Panics.WithLabelValues().Inc() })
 	if limit := o.options.MemoryLimit; limit > 0 {
 		debug.SetMemoryLimit(limit / 10 * 9)
 	}

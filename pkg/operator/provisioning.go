@@ -99,6 +99,7 @@ func (p *process) wireClaims() error {
 		p.Singleton("nodeclaim.launch", nodeclaim.NewLauncher(p.Cluster), &v1.NodeClaim{}),
 		p.Controller("nodeclaim.lifecycle", &v1.NodeClaim{}).
 			Watches(&corev1.Node{}, ofNode).Watches(&storagev1.CSINode{}, ofNode).Complete(lifecycle),
+		p.Every("nodeclaim.timeout", nodeclaim.TimeoutInterval, lifecycle.EndTimedOut),
 		p.builder("nodeclaim.tagging", 2).For(&v1.NodeClaim{}).Complete(&nodeclaim.Tagger{Cluster: p.Cluster}),
 		p.Every("nodeclaim.garbagecollection", nodeclaim.CollectInterval, (&nodeclaim.Collector{Cluster: p.Cluster}).Step),
 	)

@@ -32,6 +32,7 @@ const (
 	NoCSINode           Fault = "node gets no CSINode"
 	VolumeNeverBinds    Fault = "volume never binds"
 	VolumeNeverDetaches Fault = "volume never detaches"
+	VolumeRush          Fault = "local volume binds at the last moment"
 	SpotStorm           Fault = "spot interruption"
 	PoolDeleted         Fault = "pool deleted in use"
 	ClassDeleted        Fault = "class deleted in use"
@@ -47,7 +48,7 @@ const (
 var Faults = []Fault{
 	CrashBeforeKube, CrashAfterKube, CrashBeforeAWS, CrashAfterAWS, LostKubeReply, LostAWSReply, StaleCache, ReorderedCaches,
 	UnsyncedCache, TwoLeaders, KubeThrottled, AWSThrottled, EmptyList, NoCapacity, ZoneDown, NeverRegisters, NoCSINode,
-	VolumeNeverBinds, VolumeNeverDetaches, SpotStorm, PoolDeleted, ClassDeleted, ClaimLost, NodeDeleted, NodeSick, Drift, Pause, Panic,
+	VolumeNeverBinds, VolumeNeverDetaches, VolumeRush, SpotStorm, PoolDeleted, ClassDeleted, ClaimLost, NodeDeleted, NodeSick, Drift, Pause, Panic,
 }
 
 // weather is the faults of one run. Each run has only some kinds, since one fault can hide another.

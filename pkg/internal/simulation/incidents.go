@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -191,4 +192,30 @@ func (w *world) poison() {
 		w.poisoned = pick(w, []string{claim.Name, claim.Status.NodeName})
 		w.last(Panic, time.Minute, 2*time.Minute, func() {})
 	}
+}
+
+// rush binds a new pod's local volume on a node that is still open, just before berth closes it or deletes its claim.
+func (w *world) rush(verb string, written client.Object) {
+	var name string
+	switch o := written.(type) {
+	case *v1.NodeClaim:
+		name = lo.Ternary(verb == "delete", o.Status.NodeName, "")
+	case *corev1.Node:
+		name = lo.Ternary(closed(o), o.Name, "")
+	}
+	node := find[*corev1.Node](w.store, name)
+	if node == nil || closed(node) || !w.servesVolumes(name) || w.firings[VolumeRush] >= 2 || !w.strikes(VolumeRush, 0.5) {
+		return
+	}
+	l := &workload{name: fmt.Sprint("rush", len(w.workloads)), replicas: 1, milliCPU: 10, driver: localDriver, stops: time.Second}
+	w.workloads = append(w.workloads, l)
+	w.runStatefulSet(l)
+	pod := w.podsOf(l)[0]
+	w.assumed[pod.UID], w.deadlines[delay{"provision", w.volumeClaimOf(pod).UID}] = name, w.now()
+	w.schedule()
+	w.runStorage()
+}
+
+func closed(node *corev1.Node) bool {
+	return node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
 }

@@ -37,9 +37,9 @@ import (
 
 // The loops whose acts the invariants tell apart.
 const (
-	provisionerLoop  = "provisioner"
+	provisionerLoop  = provisioning.Name
 	disruptionLoop   = "disruption"
-	collectorLoop    = "collector"
+	collectorLoop    = "nodeclaim.garbagecollection"
 	interruptionLoop = "interruption"
 	deletedNodeLoop  = "node.termination"
 )
@@ -181,8 +181,9 @@ func (p *process) wireClaims() func(change) {
 	lifecycle := &nodeclaim.Lifecycle{
 		Cluster: p.cluster, Steering: o.Steering, RegistrationTimeout: o.RegistrationTimeout, InitializationTimeout: o.InitializationTimeout,
 	}
-	launching := p.singleton("launch", nodeclaim.NewLauncher(p.cluster))
-	following, tagging := p.addLoop("lifecycle", lifecycle), p.addLoop("tagging", &nodeclaim.Tagger{Cluster: p.cluster})
+	launching := p.singleton("nodeclaim.launch", nodeclaim.NewLauncher(p.cluster))
+	following, tagging := p.addLoop("nodeclaim.lifecycle", lifecycle), p.addLoop("nodeclaim.tagging", &nodeclaim.Tagger{Cluster: p.cluster})
+	p.every("nodeclaim.timeout", nodeclaim.TimeoutInterval, lifecycle.EndTimedOut)
 	p.every(collectorLoop, nodeclaim.CollectInterval, (&nodeclaim.Collector{Cluster: p.cluster}).Step)
 	return func(c change) {
 		switch c.object.(type) {
@@ -206,9 +207,9 @@ func (p *process) wireDisruption() func(change) {
 		Options: o.DisruptionOptions(), Interval: o.DisruptionInterval, Steering: o.Steering, Caps: p.caps(),
 	})).decides = true
 	stamping := p.singleton("hash", drift.Stamper{Cluster: p.cluster})
-	drifting := p.addLoop("drift", drift.Detector{Cluster: p.cluster})
+	drifting := p.addLoop("nodeclaim.drift", drift.Detector{Cluster: p.cluster})
 	activity := &drift.Activity{Cluster: p.cluster}
-	noting := p.addLoop("podevents", activity)
+	noting := p.addLoop("nodeclaim.podevents", activity)
 	pods, podQueue := activity.PodHandler(), queue{process: p, loop: noting}
 	return func(c change) {
 		switch object := c.object.(type) {

@@ -69,6 +69,7 @@ func (w *World) Follow() {
 			w.Must(err)
 		}
 	}
+	w.Must(w.Lifecycle.EndTimedOut(w.Ctx))
 }
 
 // Steer steps the steerer.

@@ -68,7 +68,7 @@ func (c *Controller) advance(ctx context.Context) error {
 
 // finish leaves a move's source to termination.
 func (c *Controller) finish(ctx context.Context, snap *snapshot.Snapshot, n *snapshot.Node, reason string) error {
-	if outdated, err := firsthand.Outdated(ctx, c.cluster, snap, n); outdated || err != nil {
+	if mayGo, err := firsthand.Seal(ctx, c.cluster, snap, n); !mayGo {
 		return err
 	}
 	c.say(n, "DisruptionTerminating", "Disrupting: "+reason)
@@ -101,8 +101,8 @@ func (c *Controller) undo(ctx context.Context, snap *snapshot.Snapshot, step dis
 		}
 	}
 	for _, n := range step.Unused {
-		outdated, err := firsthand.Outdated(ctx, c.cluster, snap, n)
-		if !outdated && err == nil {
+		mayGo, err := firsthand.Seal(ctx, c.cluster, snap, n)
+		if mayGo {
 			err = c.cluster.DeleteClaim(ctx, n.Claim, "move_undone")
 		}
 		if err != nil {

@@ -17,7 +17,6 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/awstest"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
-	"github.com/berth-autoscaler/berth/pkg/internal/controllers/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/termination"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/caps"
@@ -93,28 +92,6 @@ func (u *unlisted) Get(ctx context.Context, id string) (cloud.Instance, error) {
 	return u.other.Get(ctx, id)
 }
 func (u *unlisted) List(ctx context.Context) ([]cloud.Instance, error) { return u.other.List(ctx) }
-
-func TestExpiryDoesNotTakeAStaleCachesWordThatANodeHoldsNoData(t *testing.T) {
-	s := newScene(t, controllertest.Mount("data"))
-	catchUp := s.RestartWithStale(&corev1.PersistentVolume{})
-	s.controller = disruption.New(s.Cluster, s.config)
-	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data"}, Spec: controllertest.ClaimSpec("local")}
-	claim.Spec.VolumeName = "disk"
-	s.Create(claim, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: corev1.PersistentVolumeSpec{
-		AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests, ClaimRef: &corev1.ObjectReference{Namespace: "default", Name: "data"},
-		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/mnt/disk"}},
-		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{s.node.Name}}},
-		}}}},
-	}})
-	if s.step(721 * time.Hour); s.deleted() {
-		t.Fatal("the node was deleted with its volume")
-	}
-	catchUp()
-	if s.step(interval); s.deleted() || conditions.Get(s.claim, "Overdue") == nil {
-		t.Error("want the node kept, and overdue")
-	}
-}
 
 func TestDyingAtAnyWriteOfARepairLosesNoDeadline(t *testing.T) {
 	for writes, died := 0, true; died; writes++ {

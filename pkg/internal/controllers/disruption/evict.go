@@ -120,11 +120,14 @@ func avoidEffect(node *corev1.Node) corev1.TaintEffect {
 	return taint.Effect
 }
 
-// setAvoidTaints takes the taint off the nodes whose effect is empty.
+// setAvoidTaints takes the taint off the nodes whose effect is empty. It leaves a seal alone.
 func (c *Controller) setAvoidTaints(ctx context.Context, effects map[*corev1.Node]corev1.TaintEffect) error {
 	nodes := slices.SortedFunc(maps.Keys(effects), func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	return parallel.Each(ctx, nodes, func(seen *corev1.Node) error {
 		return editLatest(ctx, c.cluster, seen, state.Edit, func(node *corev1.Node) {
+			if _, sealed := marks.SealedFor(node, c.cluster.Clock.Now()); sealed {
+				return
+			}
 			eviction.RemoveTaint(node, marks.AvoidTaint)
 			if effect := effects[seen]; effect != "" {
 				eviction.AddTaint(node, corev1.Taint{Key: marks.AvoidTaint, Effect: effect})

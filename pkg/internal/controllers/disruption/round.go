@@ -77,7 +77,7 @@ func (c *Controller) remove(ctx context.Context, snap *snapshot.Snapshot, due di
 	if claim == nil {
 		return nil
 	}
-	if outdated, err := firsthand.Outdated(ctx, c.cluster, snap, due.Node); outdated || err != nil {
+	if mayGo, err := firsthand.Seal(ctx, c.cluster, snap, due.Node); !mayGo {
 		return err
 	}
 	if due.Reason == disruption.Unhealthy {

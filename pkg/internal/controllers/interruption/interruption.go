@@ -5,7 +5,6 @@ package interruption
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/samber/lo"
@@ -15,8 +14,6 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/instance"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/provider"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/queue"
-	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/events"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
@@ -34,6 +31,8 @@ type Controller struct {
 	provider *provider.Provider
 	queue    *queue.Queue
 
+	// polled is the snapshot of Poll, kept for as long as messages keep coming.
+	polled recentSnapshot
 	// failingSince is when each failing status check was first seen.
 	failingSince map[instance.Trouble]time.Time
 	// statusDenied is when the policy last refused to show status checks.
@@ -73,37 +72,4 @@ func (c *Controller) end(ctx context.Context, claim *v1.NodeClaim, reason, why s
 	log.FromContext(ctx).Info("initiating delete from interruption message", "NodeClaim", logging.Ref(claim),
 		"Node", logging.Named(claim.Status.NodeName), "provider-id", claim.Status.ProviderID, "reason", reason, "cause", why)
 	return nil
-}
-
-// What a person can do about a node that is kept for its data.
-const (
-	moveOrRelease = "move the data, or annotate the node with " + marks.ReleaseLocalVolumes + "=true"
-	startOrDelete = "start the instance again, or delete its NodeClaim"
-)
-
-// keepsData reports whether a node must stay for its local volumes, and says so. It is asked where the disks may well
-// outlive the trouble, as they do a reboot.
-func (c *Controller) keepsData(ctx context.Context, claim *v1.NodeClaim, why, remedy string) (bool, error) {
-	if claim.DeletionTimestamp != nil {
-		return false, nil
-	}
-	snap, err := c.cluster.Snapshot(ctx)
-	if err != nil {
-		return true, err
-	}
-	node := snap.Node(claim.Name)
-	if node == nil || node.Object == nil || node.Object.Annotations[marks.ReleaseLocalVolumes] == "true" ||
-		(node.Pool != nil && node.Pool.Object.Annotations[marks.ReleaseLocalVolumes] == "true") {
-		return false, nil
-	}
-	if len(node.LocalVolumes) == 0 {
-		outdated, err := firsthand.Outdated(ctx, c.cluster, snap, node)
-		if outdated {
-			err = fmt.Errorf("the caches do not show all that is on node %s yet", node.Name)
-		}
-		return err != nil, err
-	}
-	c.tell(ctx, claim, events.Event{Warning: true, Reason: "DisruptionBlocked", Repeat: 15 * time.Minute, Message: fmt.Sprintf(
-		"%s, but the node holds the local volume %s; %s", why, node.LocalVolumes[0], remedy)})
-	return true, nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
@@ -208,15 +207,7 @@ func TestADeletionThatFailsLeavesNoDeadlineBehind(t *testing.T) {
 }
 
 func (w world) bindLocalVolume(node *corev1.Node) {
-	w.Patch(node, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, corev1.LabelHostname, node.Name))
-	volume := &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: "disk"}, Spec: corev1.PersistentVolumeSpec{
-		Capacity: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}, AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/mnt"}},
-		ClaimRef:               &corev1.ObjectReference{Namespace: "default", Name: "data"},
-		NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node.Name}}},
-		}}}},
-	}}
+	volume := controllertest.LocalVolume("disk", node, "data")
 	w.Create(volume)
 	volume.Status.Phase = corev1.VolumeBound
 	w.Must(w.Kube.Status().Update(w.Ctx, volume))
@@ -267,6 +258,20 @@ func TestMaintenanceSparesLocalDataUntilItIsReleased(t *testing.T) {
 	w.Patch(node, fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, marks.ReleaseLocalVolumes))
 	if w.Must(w.CheckStatus(w.Ctx)); !w.deleting(claim) || lo.HasKey(claim.Annotations, v1.AnnotationTerminationTimestamp) {
 		t.Error("the released node is not being drained in good order")
+	}
+}
+
+func TestAVolumeThatBindsAtTheLastMomentKeepsItsNodeThroughMaintenance(t *testing.T) {
+	for name, step := range map[string]func(world, context.Context) error{"notice": world.Poll, "status": world.CheckStatus} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			claim, id := w.launch("db", v1.CapacityTypeOnDemand)
+			w.Cluster.Client = w.LastMomentVolume(w.Up(claim)[0])
+			w.Must(w.ScheduleRetirement(id, w.Clock.Now().Add(time.Hour)))
+			if err := step(w, w.Ctx); err == nil || w.deleting(claim) {
+				t.Errorf("got the error %v; want one, and the node kept", err)
+			}
+		})
 	}
 }
 

@@ -29,6 +29,8 @@ var eventByKind = map[queue.Kind]events.Event{
 	queue.InstanceTerminated:     {Warning: true, Reason: "InstanceTerminating", Message: "the instance is terminating"},
 }
 
+var remedyByKind = map[queue.Kind]string{queue.ScheduledChange: moveOrRelease, queue.InstanceStopped: startOrDelete}
+
 // Reconcile polls without end, and leaves it to its controller to back off after an error.
 func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	if err := c.Poll(ctx); err != nil && ctx.Err() == nil {
@@ -42,6 +44,7 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 func (c *Controller) Poll(ctx context.Context) error {
 	messages, err := c.queue.Receive(ctx)
 	if len(messages) == 0 {
+		c.polled.forget()
 		return err
 	}
 	claims, err := c.claimsByInstance(ctx)
@@ -100,17 +103,16 @@ func (c *Controller) act(ctx context.Context, kind queue.Kind, claim *v1.NodeCla
 	}
 	event := eventByKind[kind]
 	c.tell(ctx, claim, event)
-	switch kind {
-	case queue.RebalanceRecommended:
+	if kind == queue.RebalanceRecommended {
 		return nil
-	case queue.ScheduledChange:
-		if keeps, err := c.keepsData(ctx, claim, event.Message, moveOrRelease); keeps {
-			return err
-		}
-	case queue.InstanceStopped:
-		if keeps, err := c.keepsData(ctx, claim, event.Message, startOrDelete); keeps {
-			return err
-		}
 	}
-	return c.end(ctx, claim, string(kind), event.Message)
+	remedy, disksMayLast := remedyByKind[kind]
+	if !disksMayLast {
+		return c.end(ctx, claim, string(kind), event.Message)
+	}
+	snap, err := c.polled.get(ctx, c.cluster)
+	if err != nil || c.keepsData(ctx, snap, claim, event.Message, remedy) {
+		return err
+	}
+	return c.endSealed(ctx, snap, claim, string(kind), event.Message)
 }

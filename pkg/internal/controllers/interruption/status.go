@@ -46,11 +46,12 @@ func (c *Controller) CheckStatus(ctx context.Context) error {
 		return fmt.Errorf("reading status checks: %w", err)
 	}
 	var errs []error
+	var recent recentSnapshot
 	since, pools := map[instance.Trouble]time.Time{}, healthByPool(claims, troubles)
 	for _, trouble := range troubles {
 		since[trouble] = cmp.Or(trouble.Since, lo.ValueOr(c.failingSince, trouble, now))
 		if claim := claims[trouble.InstanceID]; claim != nil && (trouble.Kind == instance.EventStatus || now.Sub(since[trouble]) >= failureTolerance) {
-			errs = append(errs, c.replace(ctx, claim, trouble, pools[claim.Labels[v1.LabelNodePool]]))
+			errs = append(errs, c.replace(ctx, &recent, claim, trouble, pools[claim.Labels[v1.LabelNodePool]]))
 		}
 	}
 	c.failingSince = since
@@ -75,13 +76,14 @@ func healthByPool(claims map[string]*v1.NodeClaim, troubles []instance.Trouble) 
 	return pools
 }
 
-func (c *Controller) replace(ctx context.Context, claim *v1.NodeClaim, trouble instance.Trouble, pool health) error {
+func (c *Controller) replace(ctx context.Context, recent *recentSnapshot, claim *v1.NodeClaim, trouble instance.Trouble, pool health) error {
 	c.tell(ctx, claim, events.Event{Warning: true, Reason: "InstanceUnhealthy", Message: trouble.Detail, Repeat: 15 * time.Minute})
-	if keeps, err := c.keepsData(ctx, claim, trouble.Detail, moveOrRelease); keeps {
+	snap, err := recent.get(ctx, c.cluster)
+	if err != nil || c.keepsData(ctx, snap, claim, trouble.Detail, moveOrRelease) {
 		return err
 	}
 	if trouble.Kind == instance.EventStatus {
-		return c.end(ctx, claim, trouble.Kind, trouble.Detail)
+		return c.endSealed(ctx, snap, claim, trouble.Kind, trouble.Detail)
 	}
 	if brake, err := c.brake(ctx, claim, pool); err != nil {
 		return err
@@ -89,7 +91,7 @@ func (c *Controller) replace(ctx context.Context, claim *v1.NodeClaim, trouble i
 		c.tell(ctx, claim, events.Event{Warning: true, Reason: "NodeRepairBlocked", Message: trouble.Detail + ", but " + brake, Repeat: 15 * time.Minute})
 		return nil
 	}
-	if err := c.end(ctx, claim, trouble.Kind, trouble.Detail); err != nil {
+	if err := c.endSealed(ctx, snap, claim, trouble.Kind, trouble.Detail); err != nil {
 		return err
 	}
 	return c.cluster.ForceDrain(ctx, claim)

@@ -2,7 +2,6 @@ package nodeclaim
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,9 +15,6 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
-	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/logging"
@@ -33,26 +29,28 @@ type lack struct {
 }
 
 func (l *Lifecycle) initialize(ctx context.Context, claim *v1.NodeClaim, node *corev1.Node) (time.Duration, error) {
-	intent, planned := marks.IntentOf(claim.Annotations)
-	drivers, err := l.Cluster.MissingDrivers(ctx, node, intent.Drivers)
+	missing, err := l.lackOf(ctx, claim, node)
 	if err != nil {
 		return 0, err
 	}
-	missing := lackOf(claim, node, drivers)
 	if missing == nil {
 		return 0, l.initialized(ctx, claim, node)
 	}
-	if left := l.InitializationTimeout - since(l.Cluster, claim, v1.ConditionRegistered); left > 0 {
+	if left := l.timeLeft(claim); left > 0 {
 		_, err := setStatus(ctx, l.Cluster, claim, func(claim *v1.NodeClaim, now time.Time) {
 			conditions.SetUnknown(claim, now, v1.ConditionInitialized, missing.Reason, missing.Message)
 		})
 		return left, err
 	}
-	// A node that berth did not plan may have run pods for months in this state.
-	if !planned {
+	// A node that berth did not plan may have run pods for months in this state. The others are left to EndTimedOut.
+	if _, planned := marks.IntentOf(claim.Annotations); !planned {
 		return 0, l.stopCounting(ctx, claim, *missing)
 	}
-	return time.Minute, l.neverInitialized(ctx, claim, intent, *missing)
+	return 0, nil
+}
+
+func (l *Lifecycle) timeLeft(claim *v1.NodeClaim) time.Duration {
+	return l.InitializationTimeout - since(l.Cluster, claim, v1.ConditionRegistered)
 }
 
 // stopCounting keeps plans from putting pods on a node that has timed out and must stay.
@@ -63,7 +61,14 @@ func (l *Lifecycle) stopCounting(ctx context.Context, claim *v1.NodeClaim, missi
 	return err
 }
 
-func lackOf(claim *v1.NodeClaim, node *corev1.Node, drivers []string) *lack {
+// lackOf returns nil for a node that lacks nothing.
+func (l *Lifecycle) lackOf(ctx context.Context, claim *v1.NodeClaim, node *corev1.Node) (*lack, error) {
+	intent, _ := marks.IntentOf(claim.Annotations)
+	drivers, err := l.Cluster.MissingDrivers(ctx, node, intent.Drivers)
+	return firstLack(claim, node, drivers), err
+}
+
+func firstLack(claim *v1.NodeClaim, node *corev1.Node, drivers []string) *lack {
 	of := func(reason, message string, needs func(*snapshot.Pod) bool) *lack {
 		return &lack{state.Failure{Reason: reason, Message: message}, needs}
 	}
@@ -128,55 +133,4 @@ func (l *Lifecycle) initialized(ctx context.Context, claim *v1.NodeClaim, node *
 	logger(ctx, claim).Info("initialized nodeclaim", "provider-id", claim.Status.ProviderID, "Node", logging.Ref(node),
 		"duration", l.Cluster.Clock.Since(claim.CreationTimestamp.Time).Round(time.Second))
 	return nil
-}
-
-// neverInitialized deletes the node. A missing driver or device holds off launches only for the pods that need it, so
-// that the others get a node that does not wait for it.
-func (l *Lifecycle) neverInitialized(ctx context.Context, claim *v1.NodeClaim, intent marks.Intent, missing lack) error {
-	snap, err := l.Cluster.Snapshot(ctx)
-	if err != nil {
-		return err
-	}
-	const reason = "initialization_timeout"
-	failure := state.Failure{Reason: missing.Reason,
-		Message: fmt.Sprintf("%s after node %s joined, %s", l.InitializationTimeout, claim.Status.NodeName, missing.Message)}
-	if node := snap.Node(claim.Name); node != nil {
-		if why := keeps(snap, node); why != "" {
-			l.Cluster.Events.Warning(claim, failure.Reason, failure.Message+" It is kept "+why+".")
-			return l.stopCounting(ctx, claim, missing)
-		}
-		if outdated, err := firsthand.Outdated(ctx, l.Cluster, snap, node); outdated || err != nil {
-			return err
-		}
-	}
-	if missing.needs == nil {
-		return failPool(ctx, l.Cluster, claim, reason, failure)
-	}
-	needy := lo.Filter(snap.Pending, func(pod *snapshot.Pod, _ int) bool { return intent.Pods[pod.Key()] > 0 && missing.needs(pod) })
-	var longest time.Duration
-	for _, pod := range needy {
-		longest = max(longest, l.Cluster.Brakes.Engage(pod.Key(), intent.Wave, failure.Message))
-	}
-	if longest > 0 {
-		logger(ctx, claim).Error(errors.New(failure.Message), "holding off launches that do not help",
-			"for", snapshot.Workloads(needy, 5), "duration", longest)
-	}
-	return giveUp(ctx, l.Cluster, claim, reason, failure)
-}
-
-// keeps says why a node that has timed out must stay, or returns "". The switches keep only a node that runs a
-// workload: were they to keep an idle one, each of its successors would be kept too.
-func keeps(snap *snapshot.Snapshot, n *snapshot.Node) string {
-	switch {
-	case len(n.LocalVolumes) > 0:
-		return "for its local volumes"
-	case n.Object == nil || !slices.ContainsFunc(n.Pods, func(pod *snapshot.Pod) bool { return !pod.Daemon }):
-		return ""
-	case disruption.Paused(snap) || n.Pool != nil && n.Pool.Object.Annotations[marks.PauseDisruption] == "true":
-		return "while disruption is paused"
-	case n.Object.Annotations[v1.AnnotationDoNotDisrupt] == "true" ||
-		slices.ContainsFunc(n.Pods, func(pod *snapshot.Pod) bool { return eviction.Protected(pod.Object, snap.Now) }):
-		return "for the annotation " + v1.AnnotationDoNotDisrupt
-	}
-	return ""
 }

@@ -66,8 +66,8 @@ func (l *Launcher) Reconcile(ctx context.Context, _ reconcile.Request) (reconcil
 	l.firstSeen = lo.SliceToMap(claims, func(claim *v1.NodeClaim) (types.UID, time.Time) {
 		return claim.UID, lo.CoalesceOrEmpty(l.firstSeen[claim.UID], l.cluster.Clock.Now())
 	})
+	l.pauses.forget(launchTimeout)
 	if len(claims) == 0 {
-		l.pauses.reset()
 		return reconcile.Result{}, nil
 	}
 	attempts, fresh := recorded(claims)

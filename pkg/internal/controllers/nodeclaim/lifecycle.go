@@ -14,6 +14,7 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/cloud"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/steering"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
@@ -23,6 +24,8 @@ type Lifecycle struct {
 	// RegistrationTimeout runs from the launch, and InitializationTimeout from the registration.
 	RegistrationTimeout, InitializationTimeout time.Duration
 	Steering                                   bool
+
+	gate steering.Gate
 }
 
 // Reconcile moves one claim on.

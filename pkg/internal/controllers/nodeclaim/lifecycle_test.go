@@ -205,3 +205,16 @@ func TestTimeoutLeavesANodeWhosePodsAreNotToBeDisrupted(t *testing.T) {
 		})
 	}
 }
+
+func TestVolumeThatBindsAtTheLastMomentKeepsANodeThatTimedOut(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	w.Pending(Pods("odd", 1, "500m", w.Volume("absent.csi.example.com")))
+	w.Restart(w.LastMomentVolume(w.Up(w.Provision()...)[0]))
+	w.Clock.Step(16 * time.Minute)
+	w.Follow()
+	if w.Follow(); len(w.Claims()) != 1 {
+		t.Error("the node was deleted with its volume")
+	}
+	w.ExpectEvent("kept for its local volumes")
+}

@@ -56,9 +56,3 @@ func (p *pauses) forget(after time.Duration) {
 	defer p.mu.Unlock()
 	maps.DeleteFunc(p.byKey, func(_ string, last pause) bool { return p.clock.Since(last.until) > after })
 }
-
-func (p *pauses) reset() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.byKey = nil
-}

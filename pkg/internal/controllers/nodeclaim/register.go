@@ -27,7 +27,7 @@ var claimOnly = []string{marks.Plan, marks.Launch, marks.Requests, marks.Move}
 // slips in between.
 func (l *Lifecycle) register(ctx context.Context, claim *v1.NodeClaim, node *corev1.Node) (*v1.NodeClaim, error) {
 	if node.Labels[v1.LabelRegistered] != "true" || !controllerutil.ContainsFinalizer(node, v1.TerminationFinalizer) {
-		closed, err := steering.StartsClosed(ctx, l.Cluster, claim, l.Steering)
+		closed, err := l.gate.StartsClosed(ctx, l.Cluster, claim, l.Steering)
 		if err != nil {
 			return nil, err
 		}

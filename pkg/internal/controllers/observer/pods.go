@@ -51,6 +51,10 @@ func PodTimer(clock clock.PassiveClock) toolscache.ResourceEventHandler {
 	return toolscache.ResourceEventHandlerFuncs{
 		UpdateFunc: func(before, after any) {
 			was, is := before.(*corev1.Pod), after.(*corev1.Pod)
+			if was.UID != is.UID { // a broken watch missed the deletion
+				delete(refused, was.UID)
+				return
+			}
 			age := clock.Since(is.CreationTimestamp.Time).Seconds()
 			if was.Spec.NodeName == "" && is.Spec.NodeName != "" {
 				metrics.PodBound.WithLabelValues().Observe(age)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -13,24 +14,28 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
 )
 
+// mostLooks is how many leaving nodes a plan asks about. In a larger storm, launching soon matters more.
+const mostLooks = 128
+
 // dropDeparted leaves to the next plan each node that is for a pod of a leaving node, if that pod is in fact gone. The
 // cache of pods can be behind that of nodes. A look that fails holds up no launch.
 func (p *Provisioner) dropDeparted(ctx context.Context, result *solver.Result) {
-	var leaving []*snapshot.Node
+	var moving []*snapshot.Pod
 	for _, node := range result.New {
-		leaving = append(leaving, lo.FilterMap(node.Pods, func(pod *snapshot.Pod, _ int) (*snapshot.Node, bool) { return pod.Node, pod.Node != nil })...)
+		moving = append(moving, lo.Filter(node.Pods, func(pod *snapshot.Pod, _ int) bool { return pod.Node != nil })...)
 	}
-	leaving = lo.Uniq(leaving)
-	present, errs := make([][]*corev1.Pod, len(leaving)), make([]error, len(leaving))
-	_ = parallel.Each(ctx, lo.Range(len(leaving)), func(i int) error {
-		present[i], errs[i] = firsthand.PodsOn(ctx, p.cluster, leaving[i].Name)
-		return nil
+	byNode := lo.PartitionBy(moving, func(pod *snapshot.Pod) *snapshot.Node { return pod.Node })
+	gone := make([][]*snapshot.Pod, len(byNode))
+	_ = parallel.Each(ctx, lo.Range(min(len(byNode), mostLooks)), func(i int) error {
+		pods, err := firsthand.PodsOn(ctx, p.cluster, byNode[i][0].Node.Name)
+		if err == nil {
+			present := lo.KeyBy(pods, (*corev1.Pod).GetUID)
+			gone[i] = lo.Filter(byNode[i], func(pod *snapshot.Pod, _ int) bool { return present[pod.Object.UID] == nil })
+		}
+		return err
 	})
-	departed := func(pod *snapshot.Pod) bool {
-		i := slices.Index(leaving, pod.Node)
-		return i >= 0 && errs[i] == nil && !slices.ContainsFunc(present[i], func(live *corev1.Pod) bool { return live.UID == pod.Object.UID })
-	}
+	departed := sets.New(slices.Concat(gone...)...)
 	result.New = slices.DeleteFunc(result.New, func(node *solver.NewNode) bool {
-		return slices.ContainsFunc(node.Pods, departed) && !slices.ContainsFunc(node.Pods, func(pod *snapshot.Pod) bool { return pod.Gang != nil })
+		return departed.HasAny(node.Pods...) && !slices.ContainsFunc(node.Pods, func(pod *snapshot.Pod) bool { return pod.Gang != nil })
 	})
 }

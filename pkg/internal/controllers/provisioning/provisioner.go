@@ -94,8 +94,8 @@ func (p *Provisioner) plan(ctx context.Context) (*snapshot.Snapshot, *solver.Res
 			continue
 		}
 		metrics.PodsBraked.WithLabelValues().Set(float64(len(snap.Brakes)))
-		p.dropDeparted(ctx, result)
 		p.caps.Apply(snap, result)
+		p.dropDeparted(ctx, result)
 		return snap, result, nil
 	}
 }

@@ -178,6 +178,18 @@ func TestDeletedRequestTakesItsNodesWithItUnlessAPodNeedsOne(t *testing.T) {
 	w.ExpectLaunches(3)
 }
 
+func TestVolumeThatBindsAtTheLastMomentKeepsANodeFromBeingRolledBack(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	job := ask(w, "job", atomic, 1, nil)
+	w.Restart(w.LastMomentVolume(w.Up(w.Provision()...)[0]))
+	w.Remove(job)
+	w.Plan()
+	if w.Plan(); len(w.Claims()) != 1 {
+		t.Error("the node was deleted with its volume")
+	}
+}
+
 func TestRequestsThatCannotBeServed(t *testing.T) {
 	w := New(t)
 	w.Create(Pool("general"))

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/request"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -51,6 +52,9 @@ func rollBack(ctx context.Context, cluster *state.Cluster, requests []*request.R
 			next := claim.DeepCopy()
 			delete(next.Annotations, marks.Requests)
 			return client.IgnoreNotFound(cluster.Patch(ctx, next, client.MergeFrom(claim)))
+		}
+		if mayGo, err := firsthand.Seal(ctx, cluster, snap, node); !mayGo {
+			return err
 		}
 		log.FromContext(ctx).Info("rolling back nodeclaim", "decision-id", state.DecisionOf(claim),
 			"NodeClaim", logging.Ref(claim), "provisioning-requests", names)

@@ -2,7 +2,7 @@ package steering
 
 import (
 	"context"
-	"slices"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,13 +10,20 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
+// Gate decides whether new nodes start closed. Its zero value is ready, and it is safe for concurrent use.
+type Gate struct {
+	// rival names a claim that was last seen waiting for its pods. While it does, no node needs a search for another.
+	rival atomic.Pointer[string]
+}
+
 // StartsClosed reports whether a claim's node must be cordoned as it registers: to wait for CSI drivers, or because
 // pods are planned for it while others wait too, and the scheduler would mix them up.
-func StartsClosed(ctx context.Context, cluster *state.Cluster, claim *v1.NodeClaim, steering bool) (bool, error) {
+func (g *Gate) StartsClosed(ctx context.Context, cluster *state.Cluster, claim *v1.NodeClaim, steering bool) (bool, error) {
 	intent, _ := marks.IntentOf(claim.Annotations)
 	if len(intent.Drivers) > 0 || !steering || len(intent.Pods) == 0 {
 		return len(intent.Drivers) > 0, nil
@@ -24,26 +31,36 @@ func StartsClosed(ctx context.Context, cluster *state.Cluster, claim *v1.NodeCla
 	if intent.Contested {
 		return true, nil
 	}
+	if name := g.rival.Load(); name != nil {
+		other, _ := state.Find[*v1.NodeClaim](ctx, cluster, *name) // the search would fail too, and say why
+		if closed, err := isRival(ctx, cluster, other, claim); closed || err != nil {
+			return closed, err
+		}
+	}
 	claims, err := cluster.Claims(ctx)
 	if err != nil {
 		return false, err
 	}
 	for _, other := range claims {
-		if other.UID == claim.UID || other.DeletionTimestamp != nil {
-			continue
-		}
-		node, err := cluster.NodeOf(ctx, other)
-		if err != nil {
-			return false, err
-		}
-		if conditions.IsTrue(other, v1.ConditionInitialized) && (node == nil || !marks.Closed(node)) {
-			continue
-		}
-		if planned, _ := marks.IntentOf(other.Annotations); len(planned.Pods) > 0 {
-			return true, nil
+		if closed, err := isRival(ctx, cluster, other, claim); closed || err != nil {
+			g.rival.Store(new(other.Name))
+			return closed, err
 		}
 	}
 	return false, nil
+}
+
+// isRival reports whether another claim, which may be nil, has pods planned for it and no open node for them yet.
+func isRival(ctx context.Context, cluster *state.Cluster, other, claim *v1.NodeClaim) (bool, error) {
+	if other == nil || other.UID == claim.UID || other.DeletionTimestamp != nil {
+		return false, nil
+	}
+	node, err := cluster.NodeOf(ctx, other)
+	if err != nil || conditions.IsTrue(other, v1.ConditionInitialized) && (node == nil || !marks.Closed(node)) {
+		return false, err
+	}
+	planned, _ := marks.IntentOf(other.Annotations)
+	return len(planned.Pods) > 0, nil
 }
 
 // Cordon closes a node to all but DaemonSet pods. It does not take over a cordon that someone else has set.
@@ -66,13 +83,9 @@ func open(node *corev1.Node) {
 	if node.Annotations[marks.Cordoned] != "" {
 		delete(node.Annotations, marks.Cordoned)
 		node.Spec.Unschedulable = false
-		removeTaint(node, corev1.TaintNodeUnschedulable)
+		eviction.RemoveTaint(node, corev1.TaintNodeUnschedulable)
 	}
-	removeTaint(node, marks.HoldTaint)
-}
-
-func removeTaint(node *corev1.Node, key string) {
-	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key })
+	eviction.RemoveTaint(node, marks.HoldTaint)
 }
 
 // closedSince is when a node got its present cordon or hold. A time that cannot be read is long ago.

@@ -60,10 +60,10 @@ func release(ctx context.Context, direct client.Client, node *corev1.Node, endin
 		}
 		next, err := state.Edit(ctx, direct, node, func(node *corev1.Node) {
 			open(node)
-			removeTaint(node, marks.AvoidTaint)
+			eviction.RemoveTaint(node, marks.AvoidTaint)
 			if node.Annotations[marks.Move] != "" && node.DeletionTimestamp == nil && !ending {
 				delete(node.Annotations, marks.Move)
-				removeTaint(node, v1.TaintDisrupted)
+				eviction.RemoveTaint(node, v1.TaintDisrupted)
 				eviction.RejoinLoadBalancers(node)
 			}
 		})

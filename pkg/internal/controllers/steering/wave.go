@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
@@ -143,7 +144,7 @@ func (s *Steerer) advance(ctx context.Context, w *wave, crowded bool) error {
 
 // openStray leaves a node that is being deleted closed until the disrupted taint has taken over.
 func (s *Steerer) openStray(ctx context.Context, m *member, age time.Duration) error {
-	tainted := slices.ContainsFunc(m.node.Object.Spec.Taints, func(t corev1.Taint) bool { return t.Key == v1.TaintDisrupted })
+	tainted := eviction.HasTaint(m.node.Object, v1.TaintDisrupted)
 	if m.node.Leaving && !tainted && age < s.settings.InitializationTimeout+longestHold {
 		return nil
 	}

@@ -11,7 +11,7 @@ const (
 	// removed together with the disrupted taint: the node's pods are provided for, and nothing is launched for them.
 	Move = "berth.sh/move"
 	// AvoidTaint turns evicted pods away from the nodes that are not meant for them. Its effect is PreferNoSchedule, or
-	// NoSchedule while their volumes detach.
+	// NoSchedule while their volumes detach. With a value it is a Seal.
 	AvoidTaint = "berth.sh/avoid"
 	// Received, on a NodeClaim, holds an encoded Arrival.
 	Received = "berth.sh/received"

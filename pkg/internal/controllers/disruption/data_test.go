@@ -1,0 +1,123 @@
+package disruption_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/disruption"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+)
+
+const pastExpiry = 721 * time.Hour
+
+func (s *scene) expectOverdue() {
+	s.t.Helper()
+	if s.step(interval); s.deleted() || conditions.Get(s.claim, disruption.ConditionOverdue) == nil {
+		s.t.Fatal("want the node kept, and overdue")
+	}
+}
+
+func TestExpiryDoesNotTakeAStaleCachesWordThatANodeHoldsNoData(t *testing.T) {
+	s := newScene(t, controllertest.Mount("data"))
+	catchUp := s.RestartWithStale(&corev1.PersistentVolume{})
+	s.controller = disruption.New(s.Cluster, s.config)
+	s.Create(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data"}, Spec: controllertest.ClaimSpec("local")})
+	s.BindLocalVolume("data", s.node)
+	if s.step(pastExpiry); s.deleted() {
+		t.Fatal("the node was deleted with its volume")
+	}
+	catchUp()
+	s.expectOverdue()
+}
+
+func TestVolumeThatBindsAtTheLastMomentKeepsAnExpiredNode(t *testing.T) {
+	t.Run("a new one", func(t *testing.T) {
+		s := newScene(t)
+		s.restart(s.LastMomentVolume(s.node))
+		s.step(pastExpiry)
+		s.expectUnmarked(s.claim)
+		s.expectOverdue()
+	})
+	t.Run("a free disk", func(t *testing.T) {
+		s := newScene(t)
+		disk := controllertest.LocalVolume("disk", s.node, "")
+		s.Create(disk, &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data"}, Spec: controllertest.ClaimSpec("")})
+		s.restart(s.BeforeClosing(func() { s.Patch(disk, `{"spec":{"claimRef":{"namespace":"default","name":"data"}}}`) }))
+		s.step(pastExpiry)
+		s.expectUnmarked(s.claim)
+		s.expectOverdue()
+	})
+}
+
+func TestVolumeThatBindsAtTheLastMomentKeepsAMovesNodes(t *testing.T) {
+	t.Run("its source", func(t *testing.T) {
+		s := newScene(t)
+		s.Up(s.begin())
+		s.Remove(s.pod)
+		s.restart(s.LastMomentVolume(s.node))
+		s.step(0)
+		s.step(time.Second)
+		s.ExpectEvent("Stopped disrupting", "local volume")
+		s.expectUnmarked(s.claim)
+	})
+	t.Run("its replacement", func(t *testing.T) {
+		s := newScene(t)
+		replacement := s.begin()
+		s.restart(s.LastMomentVolume(s.Up(replacement)[0]))
+		s.Patch(s.pod, `{"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}`)
+		s.step(0)
+		s.ExpectEvent("Stopped disrupting")
+		s.expectUnmarked(replacement)
+	})
+}
+
+// selectNode expires the node just as the scheduler chooses it for a new pod's volume.
+func (s *scene) selectNode(driver string) (claim string) {
+	pod := controllertest.Pods("late", 1, "10m", s.Volume(driver))[0]
+	s.restart(s.BeforeClosing(func() {
+		s.Create(pod)
+		s.Patch(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}},
+			fmt.Sprintf(`{"metadata":{"annotations":{"volume.kubernetes.io/selected-node":%q}}}`, s.node.Name))
+	}))
+	s.step(pastExpiry)
+	return pod.Name
+}
+
+func TestExpiredNodeWaitsClosedForAVolumeThatIsBeingMade(t *testing.T) {
+	wait := func(t *testing.T) (*scene, string) {
+		s := newScene(t)
+		claim := s.selectNode(controllertest.LocalDriver)
+		s.restart(s.Kube)
+		s.step(30 * time.Second)
+		if s.Refresh(s.node); s.deleted() || !eviction.HasTaint(s.node, marks.AvoidTaint) {
+			t.Fatalf("want the node kept and closed; its taints are %v", s.node.Spec.Taints)
+		}
+		return s, claim
+	}
+	t.Run("and stays, and opens again, if it binds", func(t *testing.T) {
+		s, claim := wait(t)
+		s.BindLocalVolume(claim, s.node)
+		s.expectOverdue()
+		s.step(3 * time.Minute)
+		s.expectUnmarked(s.claim)
+	})
+	t.Run("but not for ever", func(t *testing.T) {
+		s, _ := wait(t)
+		if s.step(31 * time.Second); !s.deleted() {
+			t.Error("the node stays")
+		}
+	})
+	t.Run("nor for one of EBS", func(t *testing.T) {
+		s := newScene(t)
+		if s.selectNode("ebs.csi.aws.com"); !s.deleted() {
+			t.Error("the node stays")
+		}
+	})
+}

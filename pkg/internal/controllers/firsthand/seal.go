@@ -1,0 +1,107 @@
+package firsthand
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// +kubebuilder:rbac:groups="",resources=nodes,verbs=get;patch
+
+// bindLimit is how long a sealed node waits for a volume that is being made there. A sick node may never make it.
+const bindLimit = time.Minute
+
+// Seal closes a node that berth has chosen to remove, and then reports whether it may go: it has gained no pod and no
+// volume since the snapshot, and no volume that could be local is being made there. If not, ask again with a new snapshot.
+func Seal(ctx context.Context, cluster *state.Cluster, snap *snapshot.Snapshot, n *snapshot.Node) (mayGo bool, err error) {
+	name := n.Claim.Status.NodeName
+	if n.Object != nil {
+		name = n.Object.Name
+	}
+	if name == "" {
+		return true, nil
+	}
+	node := &corev1.Node{}
+	if err := cluster.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
+		return client.IgnoreNotFound(err) == nil, client.IgnoreNotFound(err)
+	}
+	switch {
+	case node.Spec.ProviderID != n.Claim.Status.ProviderID: // the name has passed to another instance
+		return true, nil
+	case n.Object == nil:
+		return false, nil
+	}
+
+	now := cluster.Clock.Now()
+	age, sealed := marks.SealedFor(node, now)
+	if !sealed {
+		age = 0
+		if node, err = state.Edit(ctx, cluster, node, func(node *corev1.Node) {
+			unseal(node)
+			eviction.AddTaint(node, marks.Seal(now))
+		}); err != nil {
+			return false, fmt.Errorf("closing Node %s: %w", name, err)
+		}
+	}
+	switch found, err := look(ctx, cluster, snap, n); {
+	case err != nil:
+		return false, err
+	case found == gain:
+		_, err = state.Edit(ctx, cluster, node, unseal)
+		return false, state.UnlessStale(err)
+	default:
+		return found == nothing || age >= bindLimit, nil
+	}
+}
+
+func unseal(node *corev1.Node) { eviction.RemoveTaint(node, marks.AvoidTaint) }
+
+// finding is what a look at a node shows beyond the snapshot.
+type finding int
+
+const (
+	nothing finding = iota
+	volumeUnderway
+	gain
+)
+
+func look(ctx context.Context, cluster *state.Cluster, snap *snapshot.Snapshot, n *snapshot.Node) (finding, error) {
+	// A pod is bound only after its volumes. The unbound are listed first, so that none slips between the two lists.
+	var unbound []*corev1.Pod
+	var err error
+	if slices.ContainsFunc(snap.StorageClasses, mayMakeLocal) {
+		if unbound, err = PodsOn(ctx, cluster, ""); err != nil {
+			return nothing, err
+		}
+	}
+	bound, err := PodsOn(ctx, cluster, n.Name)
+	if err != nil {
+		return nothing, err
+	}
+	for _, pod := range bound {
+		known := slices.ContainsFunc(n.Pods, func(p *snapshot.Pod) bool { return p.Object.UID == pod.UID })
+		if !known && !eviction.Finished(pod) && pod.DeletionTimestamp == nil {
+			return gain, nil
+		}
+	}
+	if taken, err := diskTaken(ctx, cluster.Client, snap, n.Object); taken || err != nil {
+		return gain, err
+	}
+	found := nothing
+	for _, key := range doubtfulClaims(snap, n.Name, append(unbound, bound...)) {
+		its, err := lookAtClaim(ctx, cluster.Client, key, n.Object)
+		if found = max(found, its); found == gain || err != nil {
+			return found, err
+		}
+	}
+	return found, nil
+}

@@ -1,0 +1,89 @@
+package firsthand
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
+)
+
+// remoteProvisioners make most of the volumes on AWS, and never a local one. Passing them over saves most of the calls.
+var remoteProvisioners = sets.New(volume.EBSDriver, "kubernetes.io/aws-ebs", "efs.csi.aws.com")
+
+func mayMakeLocal(class *storagev1.StorageClass) bool {
+	return !remoteProvisioners.Has(class.Provisioner)
+}
+
+func reaches(pv *corev1.PersistentVolume, node *corev1.Node) bool {
+	return pv.Spec.NodeAffinity != nil && volumehelper.CheckNodeAffinity(pv, node.Labels) == nil
+}
+
+// diskTaken reports whether one of the node's volumes that the snapshot shows as free has been given to a claim.
+func diskTaken(ctx context.Context, direct client.Reader, snap *snapshot.Snapshot, node *corev1.Node) (bool, error) {
+	for _, seen := range snap.Volumes {
+		if seen.Spec.ClaimRef != nil || !reaches(seen, node) {
+			continue
+		}
+		var pv corev1.PersistentVolume
+		if err := direct.Get(ctx, client.ObjectKeyFromObject(seen), &pv); client.IgnoreNotFound(err) != nil {
+			return false, fmt.Errorf("reading PersistentVolume %s: %w", seen.Name, err)
+		}
+		if pv.Spec.ClaimRef != nil {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// doubtfulClaims are the pods' claims and those that selected the node, less those whose volumes the snapshot has or
+// that will not be local.
+func doubtfulClaims(snap *snapshot.Snapshot, node string, pods []*corev1.Pod) []client.ObjectKey {
+	doubtful := sets.New[client.ObjectKey]()
+	for _, pod := range pods {
+		for _, v := range pod.Spec.Volumes {
+			if source := v.PersistentVolumeClaim; source != nil {
+				doubtful.Insert(client.ObjectKey{Namespace: pod.Namespace, Name: source.ClaimName})
+			}
+		}
+	}
+	known := lo.SliceToMap(snap.Volumes, func(pv *corev1.PersistentVolume) (string, bool) { return pv.Name, true })
+	remote := lo.SliceToMap(snap.StorageClasses, func(class *storagev1.StorageClass) (string, bool) { return class.Name, !mayMakeLocal(class) })
+	for _, claim := range snap.Claims {
+		if known[claim.Spec.VolumeName] || remote[volumehelper.GetPersistentVolumeClaimClass(claim)] {
+			doubtful.Delete(client.ObjectKeyFromObject(claim))
+		} else if claim.Annotations[volumehelper.AnnSelectedNode] == node {
+			doubtful.Insert(client.ObjectKeyFromObject(claim))
+		}
+	}
+	return slices.SortedFunc(maps.Keys(doubtful), func(a, b client.ObjectKey) int { return strings.Compare(a.String(), b.String()) })
+}
+
+func lookAtClaim(ctx context.Context, direct client.Reader, key client.ObjectKey, node *corev1.Node) (finding, error) {
+	var claim corev1.PersistentVolumeClaim
+	var pv corev1.PersistentVolume
+	err := direct.Get(ctx, key, &claim)
+	switch selected := claim.Annotations[volumehelper.AnnSelectedNode]; {
+	case err != nil || selected != "" && selected != node.Name:
+	case claim.Spec.VolumeName != "":
+		if err = direct.Get(ctx, client.ObjectKey{Name: claim.Spec.VolumeName}, &pv); err == nil && reaches(&pv, node) {
+			return gain, nil
+		}
+	case selected != "":
+		return volumeUnderway, nil
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return nothing, fmt.Errorf("reading the volume of claim %s: %w", key, err)
+	}
+	return nothing, nil
+}

@@ -1,0 +1,111 @@
+package nodeclaim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/samber/lo"
+
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
+	"github.com/berth-autoscaler/berth/pkg/internal/controllers/firsthand"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/parallel"
+	"github.com/berth-autoscaler/berth/pkg/internal/state"
+)
+
+// TimeoutInterval is how often to call EndTimedOut.
+const TimeoutInterval = 15 * time.Second
+
+// EndTimedOut deletes the planned nodes that were not initialised in time. They tend to come all at once, so they share
+// one step and its snapshot.
+func (l *Lifecycle) EndTimedOut(ctx context.Context) error {
+	claims, err := l.Cluster.Claims(ctx)
+	claims = slices.DeleteFunc(claims, func(claim *v1.NodeClaim) bool { return !l.timedOut(claim) })
+	if len(claims) == 0 || err != nil {
+		return err
+	}
+	snap, err := l.Cluster.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	pending := lo.GroupBy(snap.Pending, (*snapshot.Pod).Key)
+	return state.UnlessStale(parallel.Each(ctx, claims, func(claim *v1.NodeClaim) error {
+		n := snap.Node(claim.Name)
+		if n == nil || n.Object == nil || !l.timedOut(n.Claim) {
+			return nil
+		}
+		missing, err := l.lackOf(ctx, n.Claim, n.Object)
+		if missing == nil || err != nil {
+			return err
+		}
+		return l.neverInitialized(ctx, snap, n, *missing, pending)
+	}))
+}
+
+func (l *Lifecycle) timedOut(claim *v1.NodeClaim) bool {
+	if conditions.IsTrue(claim, v1.ConditionInitialized) || !conditions.IsTrue(claim, v1.ConditionRegistered) || claim.DeletionTimestamp != nil {
+		return false
+	}
+	_, planned := marks.IntentOf(claim.Annotations)
+	return planned && l.timeLeft(claim) <= 0
+}
+
+// neverInitialized deletes the node. A missing driver or device holds off launches only for the pods that need it, so
+// that the others get a node that does not wait for it. The pending pods are by key.
+func (l *Lifecycle) neverInitialized(ctx context.Context, snap *snapshot.Snapshot, n *snapshot.Node, missing lack, pending map[string][]*snapshot.Pod) error {
+	const reason = "initialization_timeout"
+	claim := n.Claim
+	failure := state.Failure{Reason: missing.Reason,
+		Message: fmt.Sprintf("%s after node %s joined, %s", l.InitializationTimeout, claim.Status.NodeName, missing.Message)}
+	if why := keeps(snap, n); why != "" {
+		l.Cluster.Events.Warning(claim, failure.Reason, failure.Message+" It is kept "+why+".")
+		return l.stopCounting(ctx, claim, missing)
+	}
+	if mayGo, err := firsthand.Seal(ctx, l.Cluster, snap, n); !mayGo {
+		return err
+	}
+	if missing.needs == nil {
+		return failPool(ctx, l.Cluster, claim, reason, failure)
+	}
+	intent, _ := marks.IntentOf(claim.Annotations)
+	var longest time.Duration
+	var braked []*snapshot.Pod
+	for _, key := range slices.Sorted(maps.Keys(intent.Pods)) {
+		if !slices.ContainsFunc(pending[key], missing.needs) {
+			continue
+		}
+		if length := l.Cluster.Brakes.Engage(key, intent.Wave, failure.Message); length > 0 {
+			longest, braked = max(longest, length), append(braked, pending[key]...)
+		}
+	}
+	if longest > 0 {
+		logger(ctx, claim).Error(errors.New(failure.Message), "holding off launches that do not help",
+			"for", snapshot.Workloads(braked, 5), "duration", longest)
+	}
+	return giveUp(ctx, l.Cluster, claim, reason, failure)
+}
+
+// keeps says why a node that has timed out must stay, or returns "". The switches keep only a node that runs a
+// workload: were they to keep an idle one, each of its successors would be kept too.
+func keeps(snap *snapshot.Snapshot, n *snapshot.Node) string {
+	switch {
+	case len(n.LocalVolumes) > 0:
+		return "for its local volumes"
+	case !slices.ContainsFunc(n.Pods, func(pod *snapshot.Pod) bool { return !pod.Daemon }):
+		return ""
+	case disruption.Paused(snap) || n.Pool != nil && n.Pool.Object.Annotations[marks.PauseDisruption] == "true":
+		return "while disruption is paused"
+	case n.Object.Annotations[v1.AnnotationDoNotDisrupt] == "true" ||
+		slices.ContainsFunc(n.Pods, func(pod *snapshot.Pod) bool { return eviction.Protected(pod.Object, snap.Now) }):
+		return "for the annotation " + v1.AnnotationDoNotDisrupt
+	}
+	return ""
+}
