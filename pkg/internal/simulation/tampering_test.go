@@ -3,6 +3,7 @@ package simulation_test
 import (
 	"context"
 	"net/url"
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,6 +30,7 @@ func TestABrokenBerthIsCaught(t *testing.T) {
 		{"a deposed leader takes itself for the leader", simulation.NoSurplus, simulation.Tampering{Config: func(c *state.Config) { c.Term = nil }}},
 		{"budgets are overlooked", simulation.PoolBudgets, cached(func(pool *v1.NodePool) { pool.Spec.Disruption.Budgets = []v1.Budget{} })},
 		{"local volumes are overlooked", simulation.DataFirst, cached(func(volume *corev1.PersistentVolume) { volume.Spec.NodeAffinity = nil })},
+		{"nodes are not closed before the last look", simulation.DataFirst, simulation.Tampering{Config: func(c *state.Config) { c.Client = unsealing{c.Client} }}},
 		{"nodes on their way are overlooked", simulation.NoSurplus, cached(func(claim *v1.NodeClaim) {
 			claim.Spec.Taints = []corev1.Taint{{Key: "overlooked", Effect: corev1.TaintEffectNoSchedule}}
 		})},
@@ -60,6 +62,16 @@ func (hasty) Terminate(context.Context, string) error { return nil }
 
 func (hasty) Get(context.Context, string) (cloud.Instance, error) {
 	return cloud.Instance{State: cloud.Terminated}, nil
+}
+
+// unsealing leaves out the write that seals a node.
+type unsealing struct{ client.Client }
+
+func (u unsealing) Patch(ctx context.Context, object client.Object, patch client.Patch, opts ...client.PatchOption) error {
+	if node, ok := object.(*corev1.Node); ok && slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Value == "removal" }) {
+		return nil
+	}
+	return u.Client.Patch(ctx, object, patch, opts...)
 }
 
 // rude deletes the pods that it is asked to evict.

@@ -38,11 +38,7 @@ type scene struct {
 }
 
 func newScene(t *testing.T, changes ...func(*corev1.Pod)) *scene {
-	return sceneIn(t, controllertest.New(t), changes...)
-}
-
-func sceneIn(t *testing.T, w *controllertest.World, changes ...func(*corev1.Pod)) *scene {
-	s := &scene{World: w, t: t, config: disruption.Config{Interval: interval, Steering: true}}
+	s := &scene{World: controllertest.New(t), t: t, config: disruption.Config{Interval: interval, Steering: true}}
 	s.Create(controllertest.Pool("general", "m5.large", "m5.xlarge"))
 	large := s.Pending(controllertest.Pods("large", 1, "3"))[0]
 	s.claim = s.Provision()[0]
