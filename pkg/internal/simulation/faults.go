@@ -129,7 +129,7 @@ func (w *world) forecast() {
 	w.weather = weather{enabled: map[Fault]bool{}, firings: map[Fault]int{}, since: map[Fault]time.Time{}, until: map[Fault]time.Time{}, afflicted: map[delay]bool{}}
 	share := pick(w, []float64{0.15, 0.3, 0.5})
 	for _, fault := range Faults {
-		w.enabled[fault] = w.chance(lo.Ternary(fault == Drift || fault == StaleCache, 0.5, share))
+		w.enabled[fault] = w.chance(lo.Ternary(fault == Drift || fault == StaleCache || fault == VolumeRush, 0.5, share))
 	}
 	sometime := func(do func()) { w.at(epoch.Add(w.between(20*time.Second, storm-time.Second)), do) }
 	for range 3 + w.random.IntN(6) {

@@ -194,7 +194,7 @@ func (w *world) poison() {
 	}
 }
 
-// rush binds a new pod's local volume on a node that is still open, just before berth closes it or deletes its claim.
+// rush binds a new pod's local volume on a node that is still open, just before disruption closes it or deletes its claim.
 func (w *world) rush(verb string, written client.Object) {
 	var name string
 	switch o := written.(type) {
@@ -204,7 +204,7 @@ func (w *world) rush(verb string, written client.Object) {
 		name = lo.Ternary(closed(o), o.Name, "")
 	}
 	node := find[*corev1.Node](w.store, name)
-	if node == nil || closed(node) || !w.servesVolumes(name) || w.firings[VolumeRush] >= 2 || !w.strikes(VolumeRush, 0.5) {
+	if node == nil || closed(node) || !w.servesVolumes(name) || w.firings[VolumeRush] >= 2 || !w.strikes(VolumeRush, lo.Ternary(verb == "delete", 1, 0.3)) {
 		return
 	}
 	l := &workload{name: fmt.Sprint("rush", len(w.workloads)), replicas: 1, milliCPU: 10, driver: localDriver, stops: time.Second}

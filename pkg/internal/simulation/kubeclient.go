@@ -199,7 +199,9 @@ func (c kubeClient) admit() error {
 func (c kubeClient) write(verb string, object client.Object, apply func() (client.Object, error)) error {
 	// A batch of claims is created under a lock that the process's other loops may need.
 	c.pause(verb != "create", verb == "create")
-	c.rush(verb, object)
+	if c.step.loop.name == disruptionLoop {
+		c.rush(verb, object)
+	}
 	if err := c.admit(); err != nil {
 		return err
 	}

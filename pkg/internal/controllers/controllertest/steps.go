@@ -1,10 +1,13 @@
 package controllertest
 
 import (
+	"context"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
@@ -111,4 +114,18 @@ func (w *World) ExpectLaunches(want int) {
 	if got := len(w.Instances()); got != want {
 		w.t.Fatalf("%d instances have been launched, want %d", got, want)
 	}
+}
+
+// CountSnapshots counts those that the present process takes from now on, by its lists of all pods.
+func (w *World) CountSnapshots() *int {
+	count := 0
+	w.Cluster.Client = interceptor.NewClient(w.Kube, interceptor.Funcs{
+		List: func(ctx context.Context, c client.WithWatch, list client.ObjectList, opts ...client.ListOption) error {
+			if _, pods := list.(*corev1.PodList); pods && (&client.ListOptions{}).ApplyOptions(opts).FieldSelector == nil {
+				count++
+			}
+			return c.List(ctx, list, opts...)
+		},
+	})
+	return &count
 }

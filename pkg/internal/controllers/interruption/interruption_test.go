@@ -275,6 +275,22 @@ func TestAVolumeThatBindsAtTheLastMomentKeepsItsNodeThroughMaintenance(t *testin
 	}
 }
 
+func TestNodesInTroubleTogetherShareASnapshot(t *testing.T) {
+	for name, step := range map[string]func(world){"notices": world.drain, "status": func(w world) { w.Must(w.CheckStatus(w.Ctx)) }} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			for i := range 12 {
+				_, id := w.launch(fmt.Sprint("old-", i), v1.CapacityTypeOnDemand)
+				w.Must(w.ScheduleRetirement(id, w.Clock.Now().Add(time.Hour)))
+			}
+			snapshots := w.CountSnapshots()
+			if step(w); *snapshots != 1 || len(w.Claims()) > 0 {
+				t.Errorf("%d snapshots and %d claims left, want 1 and none", *snapshots, len(w.Claims()))
+			}
+		})
+	}
+}
+
 func TestAnOldPolicyIsNoError(t *testing.T) {
 	w := newWorld(t)
 	w.launch("any", v1.CapacityTypeOnDemand)

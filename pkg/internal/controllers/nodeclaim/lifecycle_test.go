@@ -218,3 +218,15 @@ func TestVolumeThatBindsAtTheLastMomentKeepsANodeThatTimedOut(t *testing.T) {
 	}
 	w.ExpectEvent("kept for its local volumes")
 }
+
+func TestNodesThatTimeOutTogetherShareASnapshot(t *testing.T) {
+	w := New(t)
+	w.Create(Pool("general"))
+	w.Pending(Pods("odd", 3, "1500m", w.Volume("absent.csi.example.com")))
+	w.Up(w.Provision()...)
+	w.Clock.Step(16 * time.Minute)
+	snapshots := w.CountSnapshots()
+	if w.Follow(); *snapshots != 1 || len(w.Claims()) > 0 {
+		t.Errorf("%d snapshots and %d claims left, want 1 and none", *snapshots, len(w.Claims()))
+	}
+}

@@ -5,12 +5,19 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
+	dto "github.com/prometheus/client_model/go"
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/fixture"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/offerings"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/metrics"
 	"github.com/berth-autoscaler/berth/pkg/internal/state"
 )
 
@@ -77,5 +84,20 @@ func TestOnlyAChangeOfStatusIsATransition(t *testing.T) {
 	Transitions.OnUpdate(down, down.DeepCopy())
 	if got := count() - before; got != 1 {
 		t.Errorf("counted %v, want 1", got)
+	}
+}
+
+func TestAPodThatTakesAnothersNameUnseenIsNotTimedAsThatPod(t *testing.T) {
+	bindings := func() uint64 {
+		var sample dto.Metric
+		lo.Must0(metrics.PodBound.WithLabelValues().(prometheus.Metric).Write(&sample))
+		return sample.GetHistogram().GetSampleCount()
+	}
+	before, timer := bindings(), PodTimer(clock.RealClock{})
+	for _, uid := range []types.UID{"same", "other"} {
+		timer.OnUpdate(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "same"}}, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: uid}, Spec: corev1.PodSpec{NodeName: "a"}})
+	}
+	if got := bindings() - before; got != 1 {
+		t.Errorf("timed %d bindings, want 1", got)
 	}
 }

@@ -113,6 +113,16 @@ func TestLoneNodeWithoutVolumesIsNeverClosed(t *testing.T) {
 	}
 }
 
+func TestLoneNodeAfterAWaveIsNotClosedForThatWave(t *testing.T) {
+	w := New(t)
+	pods, claims := tightWave(t, w)
+	finish(t, w, pods, w.Up(claims...)...)
+	w.Pending(Pods("later", 1, "1"))
+	w.Provision()
+	w.ExpectLaunches(3)
+	expectGate(t, w, "open", w.Up(lo.Filter(w.Claims(), func(claim *v1.NodeClaim, _ int) bool { return claim.Status.NodeName == "" })...)...)
+}
+
 func TestNodeWaitsForItsDriversWithSteeringOff(t *testing.T) {
 	w := New(t)
 	w.Lifecycle.Steering = false
