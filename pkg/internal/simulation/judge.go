@@ -55,7 +55,7 @@ type judge struct {
 	moves map[string]move
 	launches
 	demand
-	// idleSince is when a pod last left a node, by the names of both.
+	// idleSince is when a pod last left a node or outstayed its grace there, by the names of both.
 	idleSince map[[2]string]time.Time
 }
 
@@ -104,7 +104,7 @@ func (j *judge) observe(c change) {
 			j.fail(NeverBinds, "%s bound pod %s", j.writer.step, object.Name)
 		}
 		if c.removed && object.Spec.NodeName != "" {
-			j.idleSince[[2]string{object.Name, object.Spec.NodeName}] = j.now()
+			j.idleSince[[2]string{object.Name, object.Spec.NodeName}] = lo.Earliest(j.now(), j.graceEnd(object))
 		}
 	case *corev1.PersistentVolumeClaim, *corev1.PersistentVolume:
 		if j.writer != nil {
@@ -117,6 +117,14 @@ func (j *judge) observe(c change) {
 		}
 	}
 	j.countWaiting(c)
+}
+
+// graceEnd is when a deleted pod must have stopped. For any other it is now.
+func (j *judge) graceEnd(pod *corev1.Pod) time.Time {
+	if pod.DeletionTimestamp == nil {
+		return j.now()
+	}
+	return pod.DeletionTimestamp.Time
 }
 
 func (j *judge) observeClaim(c change, claim *v1.NodeClaim) {

@@ -9,7 +9,6 @@ import (
 	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 )
@@ -159,7 +158,7 @@ func (j *judge) terminated(m *machine) {
 		}
 		idle := j.idleSince[[2]string{attachment.Name, m.PrivateDNSName}]
 		if pod := find[*corev1.Pod](j.store, attachment.Name); pod != nil && pod.Spec.NodeName == m.PrivateDNSName {
-			idle = lo.FromPtrOr(pod.DeletionTimestamp, metav1.NewTime(j.now())).Time
+			idle = j.graceEnd(pod)
 		}
 		if waited := j.now().Sub(idle); waited < j.options.VolumeDetachTimeout {
 			j.fail(DataFirst, "%s terminated %s after waiting only %s for volume %s to detach", step, m.ID, waited, attachment.Name)

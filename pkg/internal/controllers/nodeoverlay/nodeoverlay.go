@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -64,9 +63,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 			}
 			conditions.Ready(o, now, v1.ConditionValidationSucceeded)
 		})
-		if !apierrors.IsConflict(err) { // the change brings the next pass
-			errs = append(errs, client.IgnoreNotFound(err))
-		}
+		errs = append(errs, state.UnlessStale(err))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return reconcile.Result{}, err

@@ -8,10 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -51,10 +49,7 @@ func (r *Reporter) Reconcile(ctx context.Context, _ reconcile.Request) (reconcil
 		if !awsv1.Manages(pool.Spec.Template.Spec.NodeClassRef) {
 			return nil
 		}
-		if err := r.report(ctx, pool, usage[pool.Name]); !apierrors.IsConflict(err) {
-			return client.IgnoreNotFound(err)
-		}
-		return nil
+		return state.UnlessStale(r.report(ctx, pool, usage[pool.Name]))
 	})
 	if err != nil {
 		return reconcile.Result{}, err

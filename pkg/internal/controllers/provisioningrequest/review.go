@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -45,7 +44,7 @@ func Review(ctx context.Context, cluster *state.Cluster, snap *snapshot.Snapshot
 	outcomes := outcomesOf(result)
 	err = parallel.Each(ctx, requests, func(r *request.Request) error {
 		err := answer(ctx, cluster, r, outcomes[r.Name])
-		if apierrors.IsConflict(err) || client.IgnoreNotFound(err) == nil {
+		if state.UnlessStale(err) == nil {
 			return nil // the next plan sees the change
 		}
 		return fmt.Errorf("answering ProvisioningRequest %s: %w", r.Name, err)
