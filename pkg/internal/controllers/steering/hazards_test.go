@@ -135,6 +135,7 @@ func TestLostNodeOfAWaveIsReplacedAtOnce(t *testing.T) {
 	w.Clock.Step(time.Minute)
 	first := w.Up(claims[0])[0]
 	w.Steer()
+	awaitBound(w, pods, 2)
 	w.Clock.Step(w.Lifecycle.RegistrationTimeout)
 	w.Follow()
 	replacements := lo.Filter(w.Provision(), func(claim *v1.NodeClaim, _ int) bool { return claim.Status.NodeName == "" })
