@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	kruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -80,7 +81,7 @@ func BenchmarkFullCluster(b *testing.B) {
 			slices.Sort(times)
 			slices.Sort(cpus)
 			for unit, took := range map[string]time.Duration{
-				"median-ms": times[len(times)/2], "slowest-ms": times[len(times)-1],
+				"median-ms": times[len(times)/2], "p90-ms": times[len(times)*9/10], "slowest-ms": times[len(times)-1],
 				"least-cpu-ms": cpus[0], "median-cpu-ms": cpus[len(cpus)/2],
 				"first-cpu-ms": first, "for-moves-cpu-ms": moves / time.Duration((len(times)+9)/10),
 			} {
@@ -194,11 +195,11 @@ func (f *fleet) put(objects ...client.Object) {
 		var received any
 		if message, ok := object.(wired); ok && strings.HasPrefix(reflect.TypeOf(object).Elem().PkgPath(), "k8s.io") { // custom kinds have no such form
 			received = reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
-			check(received.(wired).Unmarshal(must(message.Marshal())))
+			lo.Must0(received.(wired).Unmarshal(lo.Must(message.Marshal())))
 		} else {
 			received = object.DeepCopyObject()
 		}
-		check(f.stores[reflect.TypeOf(object)].Update(must(state.Trim(received))))
+		lo.Must0(f.stores[reflect.TypeOf(object)].Update(lo.Must(state.Trim(received))))
 	}
 }
 
@@ -213,7 +214,7 @@ func (f *fleet) trickle() {
 	for _, r := range f.pending {
 		at := daemonSets*f.nodes + f.IntN(len(f.running)-daemonSets*f.nodes)
 		for _, object := range f.running[at].objects() {
-			check(f.stores[reflect.TypeOf(object)].Delete(object))
+			lo.Must0(f.stores[reflect.TypeOf(object)].Delete(object))
 		}
 		r.node = f.running[at].node
 		f.running[at] = r
@@ -232,16 +233,5 @@ func (f *fleet) trickle() {
 			f.pending = append(f.pending, replica{kind, f.serial, i, unbound})
 			f.put(f.pending[len(f.pending)-1].objects()...)
 		}
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
 	}
 }

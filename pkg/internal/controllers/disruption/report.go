@@ -69,7 +69,7 @@ func (c *Controller) report(ctx context.Context, snap *snapshot.Snapshot, round 
 }
 
 func (c *Controller) announce(n *snapshot.Node, verdict disruption.Verdict) {
-	for _, pod := range n.Pods {
+	for _, pod := range n.Pods() {
 		if eviction.InvalidProtection(pod.Object) {
 			c.cluster.Events.Publish(events.Event{
 				Object: pod.Object, Warning: true, Reason: "InvalidDoNotDisruptAnnotation", Repeat: verdictRepeat,

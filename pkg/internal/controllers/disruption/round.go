@@ -31,7 +31,7 @@ func (c *Controller) round(ctx context.Context) error {
 	metrics.DisruptionDuration.WithLabelValues("", "").Observe(c.cluster.Clock.Since(snap.Now).Seconds())
 	c.busy = c.busy || slices.ContainsFunc(snap.Nodes, marked)
 
-	pods := lo.SumBy(snap.Nodes, func(n *snapshot.Node) int { return len(n.Pods) })
+	pods := lo.SumBy(snap.Nodes, func(n *snapshot.Node) int { return len(n.Pods()) })
 	foreseen, calm := c.outlook.Going, disruption.Calm(c.pods, pods)
 	c.outlook, c.pods = round.Outlook, pods
 

@@ -53,7 +53,7 @@ func (c *Controller) start(ctx context.Context, snap *snapshot.Snapshot, move *d
 	labels := moveLabels(move.Reason, len(move.Sources), len(names))
 	metrics.DisruptionDecisions.WithLabelValues(labels...).Inc()
 	pods := lo.FlatMap(move.Sources, func(n *snapshot.Node, _ int) []*snapshot.Pod {
-		return lo.Filter(n.Pods, func(pod *snapshot.Pod, _ int) bool { return pod.Movable() })
+		return lo.Filter(n.Pods(), func(pod *snapshot.Pod, _ int) bool { return pod.Movable() })
 	})
 	log.FromContext(ctx).Info("disrupting node(s)", "decision-id", id, "decision", labels[0], "reason", labels[1],
 		"nodes", nodeNames(move.Sources), "replacements", names, "saving-per-hour", logging.Dollars(move.Saving()),

@@ -62,7 +62,7 @@ func (c *Controller) noteStranded(ctx context.Context, b *batch, pods []*corev1.
 // heldBack returns a pod of a consolidation whose workload is not to be moved for now, or nil.
 func (s strandings) heldBack(move *disruption.Move, now time.Time) *snapshot.Pod {
 	for _, n := range move.Sources {
-		for _, pod := range n.Pods {
+		for _, pod := range n.Pods() {
 			if move.Reason == disruption.Underutilized && now.Before(s[ownerOf(pod.Object)].until) {
 				return pod
 			}

@@ -88,7 +88,7 @@ func look(ctx context.Context, cluster *state.Cluster, snap *snapshot.Snapshot, 
 		return nothing, err
 	}
 	for _, pod := range bound {
-		known := slices.ContainsFunc(n.Pods, func(p *snapshot.Pod) bool { return p.Object.UID == pod.UID })
+		known := slices.ContainsFunc(n.Pods(), func(p *snapshot.Pod) bool { return p.Object.UID == pod.UID })
 		if !known && !eviction.Finished(pod) && pod.DeletionTimestamp == nil {
 			return gain, nil
 		}

@@ -99,12 +99,12 @@ func keeps(snap *snapshot.Snapshot, n *snapshot.Node) string {
 	switch {
 	case len(n.LocalVolumes) > 0:
 		return "for its local volumes"
-	case !slices.ContainsFunc(n.Pods, func(pod *snapshot.Pod) bool { return !pod.Daemon }):
+	case !slices.ContainsFunc(n.Pods(), func(pod *snapshot.Pod) bool { return !pod.Daemon }):
 		return ""
 	case disruption.Paused(snap) || n.Pool != nil && n.Pool.Object.Annotations[marks.PauseDisruption] == "true":
 		return "while disruption is paused"
 	case n.Object.Annotations[v1.AnnotationDoNotDisrupt] == "true" ||
-		slices.ContainsFunc(n.Pods, func(pod *snapshot.Pod) bool { return eviction.Protected(pod.Object, snap.Now) }):
+		slices.ContainsFunc(n.Pods(), func(pod *snapshot.Pod) bool { return eviction.Protected(pod.Object, snap.Now) }):
 		return "for the annotation " + v1.AnnotationDoNotDisrupt
 	}
 	return ""

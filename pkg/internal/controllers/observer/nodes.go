@@ -29,7 +29,7 @@ func observeNodes(snap *snapshot.Snapshot, detailed bool) {
 			continue
 		}
 		status, all, daemons := node.Object.Status, newLoad(), newLoad()
-		for _, pod := range node.Pods {
+		for _, pod := range node.Pods() {
 			own := loads.of(pod.Object)
 			if all.add(own); pod.Daemon {
 				daemons.add(own)

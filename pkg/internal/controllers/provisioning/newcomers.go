@@ -61,7 +61,7 @@ func extend(intent *marks.Intent, gain solver.Gain, brakes map[string]string) bo
 	if len(intent.Pods) == 0 {
 		return changed
 	}
-	for _, pod := range gain.Node.Pods {
+	for _, pod := range gain.Node.Pods() {
 		if !pod.Daemon && counts[pod.Key()] > 0 {
 			counts[pod.Key()]++
 		}

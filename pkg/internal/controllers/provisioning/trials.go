@@ -72,7 +72,7 @@ func (t *trials) verdicts(snap *snapshot.Snapshot, result *solver.Result) (helpe
 			keys = slices.Sorted(maps.Keys(intent.Pods))
 		}
 		if len(keys) > 0 {
-			running, planned := keysOf(node.Pods), keysOf(gains[node])
+			running, planned := keysOf(node.Pods()), keysOf(gains[node])
 			keys = slices.DeleteFunc(keys, func(key string) bool {
 				pod := buying[key]
 				switch {
@@ -95,7 +95,7 @@ func (t *trials) verdicts(snap *snapshot.Snapshot, result *solver.Result) (helpe
 // servesOlderPods reports whether a node's room went to other pods that were waiting too, which wastes nothing.
 // Younger pods do not count: something may start one for each new node.
 func servesOlderPods(node *snapshot.Node, planned []*snapshot.Pod) bool {
-	return slices.ContainsFunc(slices.Concat(node.Pods, planned), func(pod *snapshot.Pod) bool {
+	return slices.ContainsFunc(slices.Concat(node.Pods(), planned), func(pod *snapshot.Pod) bool {
 		return !pod.Daemon && !pod.Object.CreationTimestamp.After(node.Object.CreationTimestamp.Time)
 	})
 }

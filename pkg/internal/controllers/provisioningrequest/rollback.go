@@ -64,5 +64,5 @@ func rollBack(ctx context.Context, cluster *state.Cluster, requests []*request.R
 
 func inUse(node *snapshot.Node) bool {
 	return len(node.LocalVolumes)+len(node.BindingClaims)+len(node.Attaching) > 0 ||
-		slices.ContainsFunc(node.Pods, func(pod *snapshot.Pod) bool { return !pod.Daemon })
+		slices.ContainsFunc(node.Pods(), func(pod *snapshot.Pod) bool { return !pod.Daemon })
 }

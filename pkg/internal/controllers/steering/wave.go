@@ -108,7 +108,7 @@ func (w *wave) stalled(timeout time.Duration) bool {
 
 // lastBinding is when a pod was last bound to the node.
 func (m *member) lastBinding() (latest time.Time) {
-	for _, pod := range m.node.Pods {
+	for _, pod := range m.node.Pods() {
 		for _, c := range pod.Object.Status.Conditions {
 			if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionTrue {
 				latest = lo.Latest(latest, c.LastTransitionTime.Time)

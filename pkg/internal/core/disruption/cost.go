@@ -48,7 +48,7 @@ type load struct {
 
 func loadOf(n *snapshot.Node) load {
 	var l load
-	for _, pod := range n.Pods {
+	for _, pod := range n.Pods() {
 		if pod.Movable() {
 			l.cpu, l.memory = l.cpu+float64(pod.Requests.At(resources.CPU)), l.memory+float64(pod.Requests.At(resources.Memory))
 			l.pods, l.attachments, l.cost = l.pods+1, l.attachments+pod.Attachments, l.cost+podCost(pod.Object)

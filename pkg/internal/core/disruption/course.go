@@ -65,7 +65,7 @@ func (p *pass) follow(layout solver.Layout, nodes, targets []*snapshot.Node) boo
 	going, places := p.departures(layout, nodes)
 	targets = lo.Without(targets, going...)
 	moves := lo.PartitionBy(going, func(n *snapshot.Node) int {
-		for _, pod := range n.Pods {
+		for _, pod := range n.Pods() {
 			if to, moves := layout.Of(pod); moves && to.Node == "" {
 				return to.Move
 			}
@@ -95,7 +95,7 @@ func (p *pass) departures(layout solver.Layout, nodes []*snapshot.Node) (going [
 	places = map[*snapshot.Pod]*snapshot.Node{}
 	for _, n := range nodes {
 		goes := false
-		for _, pod := range n.Pods {
+		for _, pod := range n.Pods() {
 			to, moves := layout.Of(pod)
 			if goes = goes || moves; moves && p.Node(to.Node) != nil {
 				places[pod] = p.Node(to.Node)

@@ -58,7 +58,7 @@ func asPlanned(nodes []*snapshot.Node, now time.Time) sets.Set[*snapshot.Node] {
 	for _, n := range nodes {
 		if pods := newIntent(n, now); len(pods) > 0 {
 			missing[n] = pods
-			for _, pod := range n.Pods {
+			for _, pod := range n.Pods() {
 				if pod.Movable() {
 					pods[pod.Key()]--
 					twins[pod.Key()] = pod

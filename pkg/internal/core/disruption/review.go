@@ -91,7 +91,7 @@ func (r *review) unused(u *Underway) []*snapshot.Node {
 	return lo.FilterMap(u.Replacements, func(name string, _ int) (*snapshot.Node, bool) {
 		n := r.Node(name)
 		return n, n != nil && n.Claim != nil && !r.session.Gained(n) &&
-			len(n.BindingClaims)+len(n.LocalVolumes)+len(n.Attaching) == 0 && !slices.ContainsFunc(n.Pods, (*snapshot.Pod).Movable)
+			len(n.BindingClaims)+len(n.LocalVolumes)+len(n.Attaching) == 0 && !slices.ContainsFunc(n.Pods(), (*snapshot.Pod).Movable)
 	})
 }
 
@@ -172,7 +172,7 @@ func (r *review) evictions(u *Underway, result *solver.Result) (evict []solver.G
 		waitsFor := func(pod *snapshot.Pod) bool {
 			return pod.Movable() && guided(pod) && (r.evictable(pod) || !hasDeadline(n, Reason(u.Reason)))
 		}
-		if !slices.ContainsFunc(n.Pods, waitsFor) {
+		if !slices.ContainsFunc(n.Pods(), waitsFor) {
 			finished = append(finished, n)
 		}
 	}

@@ -102,7 +102,7 @@ func TestNewNodesThatTurnOutALittleSmallAreLeftToo(t *testing.T) {
 		w.Live = true
 		for _, n := range snapshot.Build(w.Input).Nodes {
 			room := n.Sizes[0].Total[resources.Memory]
-			for _, pod := range n.Pods {
+			for _, pod := range n.Pods() {
 				if need := pod.Requests[resources.Memory]; need <= room || pod.Daemon {
 					room -= need
 					continue

@@ -86,7 +86,7 @@ func (u *Underway) question(snap *snapshot.Snapshot, going sets.Set[string]) sol
 		}
 	}
 	for _, n := range u.Sources {
-		for _, pod := range n.Pods {
+		for _, pod := range n.Pods() {
 			if destination := snap.Node(u.planned[pod.Name]); usable.Has(destination) {
 				move.Prefer[pod] = destination
 			}

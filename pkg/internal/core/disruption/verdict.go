@@ -122,7 +122,7 @@ func protection(n *snapshot.Node, reason Reason, now time.Time) Verdict {
 }
 
 func protectedPod(n *snapshot.Node, now time.Time) *snapshot.Pod {
-	for _, pod := range n.Pods {
+	for _, pod := range n.Pods() {
 		if eviction.Protected(pod.Object, now) {
 			return pod
 		}
@@ -135,7 +135,7 @@ func podBudgets(n *snapshot.Node, reason Reason, pdbs eviction.Budgets, patience
 	if len(pdbs) == 0 || hasDeadline(n, reason) {
 		return Verdict{}
 	}
-	for _, pod := range n.Pods {
+	for _, pod := range n.Pods() {
 		// A pod that tolerates the taint is never evicted, and ends with its node all the same.
 		disrupted := eviction.Drainable(pod.Object) || !pod.Daemon
 		if refusal, passing := pdbs.Refusal(pod.Object); refusal != "" && (!passing || !patience) && disrupted {

@@ -46,7 +46,7 @@ func Node(in snapshot.Input, q NodeQuestion) (*NodeReport, error) {
 		intent, _ := marks.IntentOf(node.Claim.Annotations)
 		r.LaunchedFor, r.Decision = intent.For, intent.Wave
 	}
-	pods := lo.Reject(node.Pods, func(pod *snapshot.Pod, _ int) bool { return pod.Daemon })
+	pods := lo.Reject(node.Pods(), func(pod *snapshot.Pod, _ int) bool { return pod.Daemon })
 	if isStarting(node) {
 		for _, gain := range solver.Solve(snap).Existing {
 			if gain.Node == node {

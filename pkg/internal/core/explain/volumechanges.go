@@ -237,7 +237,7 @@ func (t *trial) makeRoom(node *snapshot.Node) (changes []change) {
 	if dim < 0 {
 		return nil
 	}
-	enough := lo.Filter(node.Pods, func(pod *snapshot.Pod, _ int) bool {
+	enough := lo.Filter(node.Pods(), func(pod *snapshot.Pod, _ int) bool {
 		return pod.Movable() && len(pod.Object.Spec.Volumes) == 0 && pod.Requests.At(dim)+size.Room[dim] >= need[dim]
 	})
 	if len(enough) > 0 {

@@ -2,9 +2,11 @@ package snapshot
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -25,26 +27,46 @@ type Daemon struct {
 	tolerations []corev1.Toleration
 }
 
-// newestDaemons finds the newest live pod of each DaemonSet.
-func (p *podSet) newestDaemons() map[string]*corev1.Pod {
-	newest := map[string]*corev1.Pod{}
-	consider := func(set string, pod *corev1.Pod) {
-		if set == "" || pod.DeletionTimestamp != nil {
-			return
-		}
-		if known := newest[set]; known == nil || isNewer(pod, known) {
-			newest[set] = pod
+// newestPods holds the newest live pod of each DaemonSet.
+type newestPods map[string]newestPod
+
+type newestPod struct {
+	pod *corev1.Pod
+	// gone means that the pod has left, and that none as new has come.
+	gone bool
+}
+
+func (n newestPods) consider(set string, pod *corev1.Pod) {
+	if set == "" || pod.DeletionTimestamp != nil {
+		return
+	}
+	if known := n[set].pod; known == nil || !isNewer(known, pod) {
+		n[set] = newestPod{pod: pod}
+	}
+}
+
+func (n newestPods) forget(set string, pod *corev1.Pod) {
+	if n[set].pod == pod {
+		n[set] = newestPod{pod: pod, gone: true}
+	}
+}
+
+// newestDaemons looks through all the bound pods only when the newest of some DaemonSet has left.
+func (p *podSet) newestDaemons() newestPods {
+	bound := p.digest.newest
+	if _, stale := lo.FindKeyBy(bound, func(_ string, newest newestPod) bool { return newest.gone }); stale {
+		clear(bound)
+		for _, t := range p.digest.byNode {
+			for _, r := range t.residents {
+				bound.consider(r.kin.daemonSet, r.object)
+			}
 		}
 	}
+	all := maps.Clone(bound)
 	for _, pod := range p.unbound {
-		consider(daemonSetOf(pod), pod)
+		all.consider(daemonSetOf(pod), pod)
 	}
-	for _, t := range p.digest.byNode {
-		for _, r := range t.residents {
-			consider(r.kin.daemonSet, r.object)
-		}
-	}
-	return newest
+	return all
 }
 
 func isNewer(pod, than *corev1.Pod) bool {
@@ -55,7 +77,7 @@ func isNewer(pod, than *corev1.Pod) bool {
 }
 
 // addDaemons sizes each daemon by its newest live pod, which shows what admission added to the template.
-func (s *Snapshot) addDaemons(newest map[string]*corev1.Pod) {
+func (s *Snapshot) addDaemons(newest newestPods) {
 	for _, set := range s.DaemonSets {
 		if set.DeletionTimestamp != nil {
 			continue
@@ -63,7 +85,7 @@ func (s *Snapshot) addDaemons(newest map[string]*corev1.Pod) {
 		template := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: set.Namespace, Labels: set.Spec.Template.Labels}, Spec: set.Spec.Template.Spec}
 		name := set.Namespace + "/" + set.Name
 		s.Daemons = append(s.Daemons, &Daemon{
-			Name: name, pod: cmp.Or(newest[name], template),
+			Name: name, pod: cmp.Or(newest[name].pod, template),
 			selectors: requirements.OfPod(&template.Spec), tolerations: template.Spec.Tolerations,
 		})
 	}
@@ -100,9 +122,9 @@ func (s *Snapshot) MissingDaemons(n *Node) []string {
 
 func (s *Snapshot) awaitedDaemons(n *Node) []*Daemon {
 	var present []string
-	for _, pod := range n.Pods {
-		if pod.Daemon {
-			present = append(present, daemonSetOf(pod.Object))
+	for _, r := range n.residents {
+		if r.kin.daemon {
+			present = append(present, r.kin.daemonSet)
 		}
 	}
 	var awaited []*Daemon

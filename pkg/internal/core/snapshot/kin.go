@@ -28,10 +28,10 @@ type kin struct {
 
 // standing is a kin in the terms of the snapshot that is being built. Between builds it is zero.
 type standing struct {
+	met bool
 	// place is in podSet.kins.
-	place    int32
-	requests resources.Vector
-	member   []*topology.Counter
+	place  int32
+	member []*topology.Counter
 }
 
 // ordinalLabels differ among the pods of one StatefulSet or Job.
@@ -78,6 +78,7 @@ func (d *digest) join(t *tenancy, pod *corev1.Pod) *kin {
 	}
 	k.count++
 	t.amounts.Add(k.amounts, 1)
+	d.newest.consider(k.daemonSet, pod)
 	return k
 }
 
@@ -85,7 +86,9 @@ func appendText(key []byte, text string) []byte {
 	return append(binary.AppendUvarint(key, uint64(len(text))), text...)
 }
 
-func (d *digest) leave(t *tenancy, k *kin) {
+func (d *digest) leave(t *tenancy, r resident) {
+	k := r.kin
+	d.newest.forget(k.daemonSet, r.object)
 	t.amounts.Add(k.amounts, -1)
 	if k.count--; k.count == 0 {
 		delete(d.kins, k.key)

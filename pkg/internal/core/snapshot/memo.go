@@ -55,6 +55,7 @@ type digest struct {
 	attachments seen.Set[*storagev1.VolumeAttachment]
 	byNode      map[string]*tenancy
 	kins        map[string]*kin
+	newest      newestPods
 	volumes     volume.Index
 	// space numbers the requests of the kins.
 	space *resources.Space
@@ -64,12 +65,14 @@ type digest struct {
 }
 
 func newDigest() *digest {
-	return &digest{byNode: map[string]*tenancy{}, kins: map[string]*kin{}, space: resources.NewSpace()}
+	return &digest{byNode: map[string]*tenancy{}, kins: map[string]*kin{}, newest: newestPods{}, space: resources.NewSpace()}
 }
 
 // tenancy is what is bound to one node.
 type tenancy struct {
-	residents   []resident
+	residents []resident
+	// lent means that a snapshot has the residents, so a change must copy them first.
+	lent        bool
 	attachments []*storagev1.VolumeAttachment
 	// usage is nil after a change, and the residents are then in no order.
 	usage *volume.Usage
@@ -104,8 +107,9 @@ func (d *digest) update(in *Objects) (unbound []*corev1.Pod) {
 		case old != nil && old.Spec.NodeName == pod.Spec.NodeName && reflect.DeepEqual(old.Spec.Volumes, pod.Spec.Volumes):
 			// Most changes are of status, and leave the node's usage as it is.
 			t := d.byNode[pod.Spec.NodeName]
+			t.takeBack()
 			r := &t.residents[t.find(old)]
-			d.leave(t, r.kin)
+			d.leave(t, *r)
 			r.object, r.kin = pod, d.join(t, pod)
 			delete(former, name)
 		default:
@@ -116,7 +120,7 @@ func (d *digest) update(in *Objects) (unbound []*corev1.Pod) {
 	for _, pod := range former {
 		d.edit(pod.Spec.NodeName, func(t *tenancy) {
 			at := t.find(pod)
-			d.leave(t, t.residents[at].kin)
+			d.leave(t, t.residents[at])
 			t.residents = slices.Delete(t.residents, at, at+1)
 		})
 	}
@@ -140,9 +144,16 @@ func (d *digest) edit(node string, change func(*tenancy)) {
 		t = &tenancy{}
 		d.byNode[node] = t
 	}
+	t.takeBack()
 	change(t)
 	if t.usage = nil; len(t.residents)+len(t.attachments) == 0 {
 		delete(d.byNode, node)
+	}
+}
+
+func (t *tenancy) takeBack() {
+	if t.lent {
+		t.residents, t.lent = slices.Clone(t.residents), false
 	}
 }
 
@@ -158,13 +169,16 @@ func (d *digest) tenancyOf(node string) *tenancy {
 	if t == nil {
 		return vacant
 	}
-	if t.usage == nil || !t.usage.Current() {
+	if t.usage == nil {
 		slices.SortFunc(t.residents, func(a, b resident) int { return strings.Compare(a.name, b.name) })
+	}
+	if t.usage == nil || !t.usage.Current() {
 		pods := make([]*corev1.Pod, len(t.residents))
 		for i, r := range t.residents {
 			pods[i] = r.object
 		}
 		t.usage = d.volumes.Usage(pods, t.attachments)
 	}
+	t.lent = true
 	return t
 }

@@ -39,7 +39,7 @@ func describe(s *snapshot.Snapshot) []string {
 		for _, c := range n.Member {
 			say(c.ID, c.Subject)
 		}
-		for _, pod := range n.Pods {
+		for _, pod := range n.Pods() {
 			say(pod.Name, pod.Node == n, pod.Daemon, pod.Requests, pod.Drivers, pod.Attachments, pod.Refusal, slices.Contains(s.Pods, pod.Object))
 		}
 	}
@@ -79,6 +79,13 @@ func disturb(r *rand.Rand, c, first *random.Cluster) {
 			func(p *corev1.Pod) { p.Spec.NodeName, p.Status.NominatedNodeName = "", node() },
 			func(p *corev1.Pod) { p.Status.Phase = corev1.PodSucceeded },
 			func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{} },
+			func(p *corev1.Pod) {
+				if len(first.DaemonSets) > 0 {
+					set := first.DaemonSets[0]
+					p.Namespace, p.OwnerReferences = set.Namespace, []metav1.OwnerReference{{Kind: "DaemonSet", Name: set.Name}}
+					p.CreationTimestamp = metav1.Unix(r.Int64N(3), 0)
+				}
+			},
 			func(p *corev1.Pod) { p.Labels = first.Pods[r.IntN(len(first.Pods))].Labels },
 			func(p *corev1.Pod) { p.Spec.Volumes = first.Pods[r.IntN(len(first.Pods))].Spec.Volumes },
 			func(p *corev1.Pod) {
@@ -180,7 +187,7 @@ func TestAPanicLeavesNothingInTheMemo(t *testing.T) {
 		}()
 		snapshot.Build(broken)
 	}()
-	if pods := snapshot.Build(in).Node("a").Pods; len(pods) != 1 {
+	if pods := snapshot.Build(in).Node("a").Pods(); len(pods) != 1 {
 		t.Errorf("the node has %d pods, want 1", len(pods))
 	}
 }

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -36,8 +37,6 @@ type Node struct {
 	// Open is false if the node takes no pods at all.
 	Open bool
 
-	// Pods are bound here and not finished.
-	Pods []*Pod
 	// LocalVolumes are bound volumes whose data would be lost with the node.
 	LocalVolumes []string
 	// BindingClaims are live pods' unbound claims that have selected the node.
@@ -79,6 +78,11 @@ type Node struct {
 	// total and used leave out the DaemonSet pods that are yet to come.
 	total, used resources.Vector
 	usage       *volume.Usage
+	// pods are made from residents, with the requests of their kins.
+	residents []resident
+	requests  map[*kin]resources.Vector
+	pods      []*Pod
+	makePods  sync.Once
 	// nominated are the pods for which the scheduler is making room here.
 	nominated []*Pod
 	// menu and options are set for an unlaunched claim: the offerings that it may get.

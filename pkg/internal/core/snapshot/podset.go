@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
 	"github.com/berth-autoscaler/berth/pkg/plan"
@@ -23,8 +24,9 @@ type podSet struct {
 	digest  *digest
 	unbound []*corev1.Pod
 	// kins are those of the nodes' pods, and kinOf has a place in it for each of those pods, node after node.
-	kins  []*kin
-	kinOf []int32
+	kins     []*kin
+	kinOf    []int32
+	requests map[*kin]resources.Vector
 	// asked holds, by ID, whether the rules of some shape name a counter.
 	asked []bool
 	// placeable may be given a node, whether or not they have one.
@@ -36,7 +38,7 @@ type podSet struct {
 
 func (s *Snapshot) readPods(d *digest) *podSet {
 	p := &podSet{Snapshot: s, digest: d, unbound: d.update(&s.Objects), specs: map[string]*spec{}}
-	p.kinOf = make([]int32, 0, len(s.Pods)-len(p.unbound))
+	p.kinOf, p.requests = make([]int32, 0, len(s.Pods)-len(p.unbound)), make(map[*kin]resources.Vector, len(d.kins))
 	block := make([]Pod, 0, len(p.unbound))
 	for _, object := range p.unbound {
 		if !isDaemon(object) && object.DeletionTimestamp == nil {

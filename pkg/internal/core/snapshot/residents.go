@@ -8,24 +8,35 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 )
 
+// Pods returns the pods that are bound here and not finished. Most decisions ask it of few nodes, so they are made on
+// first use.
+func (n *Node) Pods() []*Pod {
+	n.makePods.Do(func() {
+		block := make([]Pod, len(n.residents))
+		n.pods = make([]*Pod, len(block))
+		for i, r := range n.residents {
+			pod, held := &block[i], &n.usage.Pods[i]
+			pod.Name, pod.Object, pod.Node, pod.Daemon, pod.Requests = r.name, r.object, n, r.kin.daemon, n.requests[r.kin]
+			pod.Drivers, pod.Attachments, n.pods[i] = held.Drivers, held.Attachments, pod
+		}
+	})
+	return n.pods
+}
+
 // readResidents gives a node its pods. This runs for every pod of the cluster, so it reads nothing but the digest.
 func (p *podSet) readResidents(node *Node) {
 	t := p.digest.tenancyOf(node.Name)
-	block := make([]Pod, len(t.residents))
-	node.Pods, node.usage = make([]*Pod, len(block)), t.usage
-	for i, r := range t.residents {
+	node.residents, node.requests, node.usage = t.residents, p.requests, t.usage
+	for _, r := range t.residents {
 		k := r.kin
-		if k.requests == nil {
-			k.standing = standing{int32(len(p.kins)), p.Space.Convert(p.digest.space, k.amounts), p.Topology.Present(k.presence).Member}
-			p.kins = append(p.kins, k)
+		if !k.met {
+			k.standing = standing{true, int32(len(p.kins)), p.Topology.Present(k.presence).Member}
+			p.kins, p.requests[k] = append(p.kins, k), p.Space.Convert(p.digest.space, k.amounts)
 		}
-		pod := &block[i]
-		pod.Name, pod.Object, pod.Node, pod.Daemon, pod.Requests = r.name, r.object, node, k.daemon, k.requests
-		if held := &t.usage.Pods[i]; held.Drivers != nil {
-			pod.Drivers, pod.Attachments = held.Drivers, held.Attachments
-		}
-		node.Pods[i], p.kinOf = pod, append(p.kinOf, k.place)
-		if node.Leaving || p.ForMoves {
+		p.kinOf = append(p.kinOf, k.place)
+	}
+	if node.Leaving || p.ForMoves {
+		for _, pod := range node.Pods() {
 			p.readMovable(pod)
 		}
 	}
@@ -61,12 +72,12 @@ func (p *podSet) countResidents() {
 	kinOf := p.kinOf
 	for _, node := range p.Nodes {
 		node.Member = slices.Clip(node.Member) // it may be a site's
-		for i, k := range kinOf[:len(node.Pods)] {
+		for i, k := range kinOf[:len(node.residents)] {
 			if node.Member = append(node.Member, members[k]...); singly[k] {
-				node.Member = matching(node.Member, node.Pods[i].Object)
+				node.Member = matching(node.Member, node.residents[i].object)
 			}
 		}
-		kinOf = kinOf[len(node.Pods):]
+		kinOf = kinOf[len(node.residents):]
 		for _, pod := range node.nominated {
 			node.Member = matching(node.Member, pod.Object)
 		}

@@ -241,7 +241,7 @@ func (s *Snapshot) readIntent(n *Node) {
 		return
 	}
 	n.Planned, n.Named = intent.Pods, append(n.Named, intent.Named...)
-	for _, pod := range n.Pods {
+	for _, pod := range n.Pods() {
 		if !pod.Daemon && n.Planned[pod.Key()] > 0 {
 			n.Planned[pod.Key()]--
 		}

@@ -59,7 +59,7 @@ func (p *podSet) share() {
 			hold(node, pod, pod.Volumes.Uses)
 		}
 		if slices.ContainsFunc(node.usage.Prints, func(print uint32) bool { return prints[print] }) {
-			for i, pod := range node.Pods {
+			for i, pod := range node.Pods() {
 				hold(node, pod, node.usage.Pods[i].Uses)
 			}
 		}

@@ -17,6 +17,7 @@ type ledger struct {
 	reservations map[string]int
 	// charged holds, by account and instance type, one more than what a node takes, or 0 until that is asked.
 	charged [][]int64
+	pair    []packer.Charge
 }
 
 func newLedger(snap *snapshot.Snapshot) *ledger {
@@ -50,8 +51,17 @@ func (l *ledger) reservation(offer offerings.Offer) int {
 
 // chargesFor returns what a launch takes if it gets the worst of these offerings.
 func (l *ledger) chargesFor(menu *snapshot.Menu, offers ...int) []packer.Charge {
-	var charges []packer.Charge
-	for i, limit := range menu.Pool.Limits {
+	return l.appendCharges(nil, menu, offers...)
+}
+
+// chargesForPair is chargesFor without an allocation. Its answer holds until the next call.
+func (l *ledger) chargesForPair(menu *snapshot.Menu, offer, other int) []packer.Charge {
+	l.pair = l.appendCharges(l.pair[:0], menu, offer, other)
+	return l.pair
+}
+
+func (l *ledger) appendCharges(charges []packer.Charge, menu *snapshot.Menu, offers ...int) []packer.Charge {
+	for i := range menu.Pool.Limits {
 		charge := packer.Charge{Account: l.pools[menu.Pool] + i}
 		if l.charged[charge.Account] == nil {
 			l.charged[charge.Account] = make([]int64, len(menu.Types))
@@ -60,14 +70,14 @@ func (l *ledger) chargesFor(menu *snapshot.Menu, offers ...int) []packer.Charge 
 			t := menu.Offers[offer].Type
 			known := &l.charged[charge.Account][t.ID]
 			if *known == 0 {
-				*known = limit.Charge(t.Capacity) + 1
+				*known = menu.Pool.Limits[i].Charge(t.Capacity) + 1
 			}
 			charge.Amount = max(charge.Amount, *known-1)
 		}
 		charges = append(charges, charge)
 	}
-	if offer := menu.Offers[offers[0]]; offer.Remaining != nil {
-		charges = append(charges, packer.Charge{Account: l.reservation(offer), Amount: 1})
+	if offer := &menu.Offers[offers[0]]; offer.Remaining != nil {
+		charges = append(charges, packer.Charge{Account: l.reservation(*offer), Amount: 1})
 	}
 	return charges
 }

@@ -96,7 +96,9 @@ func (r *run) buy(o order) (purchase, bool) {
 func (r *run) purchaseOf(o order, offer int) (purchase, bool) {
 	p := purchase{menu: o.menu, offer: offer, core: []int{offer}}
 	if wantsVariety(o.menu, offer) {
-		affordable := func(other int) bool { return r.ledger.short(r.ledger.chargesFor(o.menu, offer, other), o.refund) < 0 }
+		affordable := func(other int) bool {
+			return r.ledger.short(r.ledger.chargesForPair(o.menu, offer, other), o.refund) < 0
+		}
 		p.core, p.relaxed = r.variety(o.menu, offer, func(yield func(int) bool) {
 			for other := range o.wide.All() {
 				if o.menu.Size(other).Holds(o.need) && affordable(other) && !yield(other) {
@@ -145,7 +147,7 @@ func (r *run) variety(menu *snapshot.Menu, offer int, candidates iter.Seq[int]) 
 		}
 		// minValues counts in the planned zone, which the launch is sure to allow. Variety alone spends no more of a limit.
 		if menu.Offers[other].Zone == planned.Zone && addValues(other) ||
-			len(core) < wanted && menu.Exotic.Has(other) == menu.Exotic.Has(offer) && slices.Equal(r.ledger.chargesFor(menu, offer, other), ownCharges) {
+			len(core) < wanted && menu.Exotic.Has(other) == menu.Exotic.Has(offer) && slices.Equal(r.ledger.chargesForPair(menu, offer, other), ownCharges) {
 			core = append(core, other)
 		}
 	}

@@ -183,7 +183,7 @@ func (r *Result) Plan() plan.Plan {
 		p.Unplaced = append(p.Unplaced, plan.Unplaced{Pod: u.Pod.Name, Reason: u.Reason, Message: u.Message, Subject: u.Subject})
 	}
 	for _, node := range r.snap.Nodes {
-		if node.Leaving && slices.ContainsFunc(node.Pods, func(pod *snapshot.Pod) bool { return pod.Volumes != nil }) {
+		if node.Leaving && slices.ContainsFunc(node.Pods(), func(pod *snapshot.Pod) bool { return pod.Volumes != nil }) {
 			removed := plan.Removed{Name: node.Name, InstanceType: node.InstanceType, Zone: node.Zone, CapacityType: node.CapacityType, PricePerHour: node.Price, Reason: "Terminating"}
 			if node.Pool != nil {
 				removed.NodePool = node.Pool.Name

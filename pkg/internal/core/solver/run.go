@@ -126,9 +126,12 @@ func (r *run) split() (placed, waiting []*unit) {
 // Those keep their room, if a plan for the rest lets every pod pass. Otherwise it changes nothing.
 func (r *run) mendPlan() bool {
 	resumed, waiting := r.split()
+	if len(waiting) == 0 {
+		return false
+	}
 	mark, hosts := r.mark(), lo.Map(resumed, func(u *unit, _ int) *host { return u.host })
 	r.placeAll(waiting)
-	if len(waiting) == 0 || len(unplaced(waiting)) > 0 || !slices.EqualFunc(resumed, hosts, func(u *unit, h *host) bool { return u.host == h }) {
+	if len(unplaced(waiting)) > 0 || !slices.EqualFunc(resumed, hosts, func(u *unit, h *host) bool { return u.host == h }) {
 		r.rollBack(mark)
 		return false
 	}

@@ -150,7 +150,7 @@ func (r *run) leaveVariety(m *market, s *sale, others *peers) bool {
 	}
 	core, relaxed := r.variety(s.menu, s.offer, func(yield func(int) bool) {
 		offer := func(other int) bool {
-			return r.ledger.short(r.ledger.chargesFor(s.menu, s.offer, other), nil) >= 0 || yield(other)
+			return r.ledger.short(r.ledger.chargesForPair(s.menu, s.offer, other), nil) >= 0 || yield(other)
 		}
 		// Those that cover the whole bin come first, and mostly there are enough of them.
 		covers, capacityType := make([]float64, len(others.rooms)), s.menu.Offers[s.offer].CapacityType
@@ -165,7 +165,12 @@ func (r *run) leaveVariety(m *market, s *sale, others *peers) bool {
 		partial := lo.Filter(others.offers, func(other peer, _ int) bool {
 			return covers[other.size] > 0 && covers[other.size] < 1 && other.capacityType == capacityType
 		})
-		slices.SortFunc(partial, func(a, b peer) int { return cmp.Or(cmp.Compare(covers[b.size], covers[a.size]), a.offer-b.offer) })
+		slices.SortFunc(partial, func(a, b peer) int {
+			if covers[a.size] == covers[b.size] {
+				return a.offer - b.offer
+			}
+			return cmp.Compare(covers[b.size], covers[a.size])
+		})
 		for _, other := range partial {
 			if !offer(other.offer) {
 				return

@@ -138,7 +138,7 @@ func (s *Session) Try(move Move) *Result {
 	var pods []*snapshot.Pod
 	for _, node := range move.Remove {
 		s.remove(s.hostOf(node))
-		for _, pod := range node.Pods {
+		for _, pod := range node.Pods() {
 			if pod.Movable() && !node.Leaving {
 				pods = append(pods, pod)
 			}

@@ -46,7 +46,7 @@ func (r *run) tiedLots(nodes []*snapshot.Node) []*tiedLot {
 // tie finds a cell for each movable pod of a node: its own, unless the rules would not let it back in. It returns
 // nothing if some pod has none.
 func (r *run) tie(n *snapshot.Node) (units []*unit, cells []*cell) {
-	for _, pod := range n.Pods {
+	for _, pod := range n.Pods() {
 		if !pod.Movable() {
 			continue
 		}
