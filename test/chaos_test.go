@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -137,7 +138,7 @@ func (c *chaos) episode(f fault) {
 	c.until("every pod to run", func() bool { return lo.CountBy(c.workloadPods(), running) == wanted })
 	c.wait(5 * time.Second)
 	leader := c.replicas.leader()
-	if now, err := footprintOf(leader); err == nil {
+	if now, err := footprintOf(leader, filepath.Join(c.dir, time.Now().Format("heap-150405.pprof"))); err == nil {
 		c.footprints[leader] = append(c.footprints[leader], now)
 	}
 }

@@ -53,6 +53,8 @@ type sandbox struct {
 	// berth is the controller started last.
 	berth   *sandboxtest.Controller
 	crashes chan error
+	// dir holds the logs.
+	dir string
 	// patience is how long eventually waits.
 	patience time.Duration
 }
@@ -74,7 +76,7 @@ func start(t *testing.T, o options) *sandbox {
 	stack, err := sandboxtest.Start(t.Context(), sandboxtest.Options{Dir: dir, ControlPlane: o.ControlPlane, AWS: o.AWS, Nodes: o.Nodes})
 	must(t, err)
 	t.Cleanup(stack.Stop)
-	s := &sandbox{Stack: stack, t: t, options: o, kube: newClient(t, stack.ControlPlane.Config), crashes: make(chan error, 1), patience: *patience}
+	s := &sandbox{Stack: stack, t: t, dir: dir, options: o, kube: newClient(t, stack.ControlPlane.Config), crashes: make(chan error, 1), patience: *patience}
 	t.Cleanup(s.finish)
 	if !o.NoBerth {
 		must(t, s.AwaitNodeClass(t.Context(), s.startBerth()))

@@ -2,7 +2,10 @@ package test
 
 import (
 	"bufio"
+	"errors"
+	"io"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 
@@ -38,13 +41,17 @@ func scrape(berth *sandboxtest.Controller, name string) (sum float64, err error)
 // footprint is what a berth holds on to.
 type footprint struct{ heapMiB, goroutines float64 }
 
-// footprintOf needs ENABLE_PROFILING, as it has garbage collected first.
-func footprintOf(berth *sandboxtest.Controller) (footprint, error) {
+// footprintOf needs ENABLE_PROFILING, as it has garbage collected first. It saves the heap's profile at a path.
+func footprintOf(berth *sandboxtest.Controller, path string) (footprint, error) {
 	profile, err := http.Get(strings.TrimSuffix(berth.MetricsURL, "/metrics") + "/debug/pprof/heap?gc=1")
 	if err != nil {
 		return footprint{}, err
 	}
-	profile.Body.Close()
+	defer profile.Body.Close()
+	data, err := io.ReadAll(profile.Body)
+	if err = errors.Join(err, os.WriteFile(path, data, 0o600)); err != nil {
+		return footprint{}, err
+	}
 	heap, err := scrape(berth, "go_gc_heap_live_bytes")
 	if err != nil {
 		return footprint{}, err
