@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/conditions"
 	"github.com/berth-autoscaler/berth/pkg/internal/controllers/controllertest"
@@ -35,6 +36,26 @@ func TestExpiryDoesNotTakeAStaleCachesWordThatANodeHoldsNoData(t *testing.T) {
 	}
 	catchUp()
 	s.expectOverdue()
+}
+
+func TestStaleCachesDoNotHideTheVolumeOfAClaimWithoutAPod(t *testing.T) {
+	for name, stale := range map[string][]client.Object{
+		"volumes":            {&corev1.PersistentVolume{}},
+		"volumes and claims": {&corev1.PersistentVolume{}, &corev1.PersistentVolumeClaim{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.Create(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data"}, Spec: controllertest.ClaimSpec("local")})
+			catchUp := s.RestartWithStale(stale...)
+			s.controller = disruption.New(s.Cluster, s.config)
+			s.BindLocalVolume("data", s.node)
+			if s.step(pastExpiry); s.deleted() {
+				t.Fatal("the node was deleted with its volume")
+			}
+			catchUp()
+			s.expectOverdue()
+		})
+	}
 }
 
 func TestVolumeThatBindsAtTheLastMomentKeepsAnExpiredNode(t *testing.T) {

@@ -97,7 +97,7 @@ func look(ctx context.Context, cluster *state.Cluster, snap *snapshot.Snapshot, 
 		return gain, err
 	}
 	found := nothing
-	for _, key := range doubtfulClaims(snap, n.Name, append(unbound, bound...)) {
+	for _, key := range doubtfulClaims(snap, append(unbound, bound...)) {
 		its, err := lookAtClaim(ctx, cluster.Client, key, n.Object)
 		if found = max(found, its); found == gain || err != nil {
 			return found, err

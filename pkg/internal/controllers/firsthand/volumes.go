@@ -46,9 +46,9 @@ func diskTaken(ctx context.Context, direct client.Reader, snap *snapshot.Snapsho
 	return false, nil
 }
 
-// doubtfulClaims are the pods' claims and those that selected the node, less those whose volumes the snapshot has or
-// that will not be local.
-func doubtfulClaims(snap *snapshot.Snapshot, node string, pods []*corev1.Pod) []client.ObjectKey {
+// doubtfulClaims are the snapshot's claims and the pods', less those whose volumes the snapshot has or that will not be
+// local. A cached claim cannot say where its volume is: it may be older than the choice of a node, or newer than the volumes.
+func doubtfulClaims(snap *snapshot.Snapshot, pods []*corev1.Pod) []client.ObjectKey {
 	doubtful := sets.New[client.ObjectKey]()
 	for _, pod := range pods {
 		for _, v := range pod.Spec.Volumes {
@@ -62,7 +62,7 @@ func doubtfulClaims(snap *snapshot.Snapshot, node string, pods []*corev1.Pod) []
 	for _, claim := range snap.Claims {
 		if known[claim.Spec.VolumeName] || remote[volumehelper.GetPersistentVolumeClaimClass(claim)] {
 			doubtful.Delete(client.ObjectKeyFromObject(claim))
-		} else if claim.Annotations[volumehelper.AnnSelectedNode] == node {
+		} else {
 			doubtful.Insert(client.ObjectKeyFromObject(claim))
 		}
 	}

@@ -21,7 +21,11 @@ func TestWhenANodeIsEmpty(t *testing.T) {
 	binding := fixture.Claim("data", "gp3").With(func(c *corev1.PersistentVolumeClaim) { c.Annotations["volume.kubernetes.io/selected-node"] = "a" })
 	attaching := &storagev1.VolumeAttachment{Spec: storagev1.VolumeAttachmentSpec{NodeName: "a", Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: new("pv")}}}
 	daemon := pods(1, "a").With(func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "DaemonSet" })
+	successor := fixture.LocalVolume("second", "local", "a").With(func(pv *corev1.PersistentVolume) {
+		pv.Spec.ClaimRef, pv.Status.Phase = &corev1.ObjectReference{Namespace: "default", Name: "disk-b", UID: "later"}, corev1.VolumeBound
+	})
 	expectRounds(t, defaults, map[string]roundCase{
+		"its volume's claim had a namesake": {[]any{pool(), a, localVolume("b"), successor}, "a: LocalVolume"},
 		"only a DaemonSet runs there":       {[]any{pool(), a, daemon}, "Empty a"},
 		"a pending pod fits":                {[]any{pool(), a, fixture.Pod("web")}, "a: PodsPlanned"},
 		"a live pod's claim selected it":    {[]any{pool(), a, fixture.Class("gp3"), binding, fixture.Pod("db").Mounts("data")}, "a: ClaimBinding"},

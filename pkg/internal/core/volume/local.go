@@ -165,6 +165,10 @@ func (x *Index) holdsLastingData(pv *corev1.PersistentVolume) bool {
 	if owner := metav1.GetControllerOfNoCopy(claim); owner != nil && owner.Kind == "Pod" {
 		return false
 	}
+	// The claim that a cache has may be an earlier one of the same name.
+	if uid := pv.Spec.ClaimRef.UID; uid != "" && uid != claim.UID && pv.Status.Phase == corev1.VolumeBound {
+		return true
+	}
 	return pv.Status.Phase != corev1.VolumeReleased && (claim.Spec.VolumeName == "" || claim.Spec.VolumeName == pv.Name)
 }
 
