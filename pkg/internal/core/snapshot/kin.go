@@ -16,8 +16,8 @@ import (
 // the ordinalLabels.
 type kin struct {
 	standing
-	daemon, numbered bool
-	daemonSet        string
+	daemon, numbered     bool
+	namespace, daemonSet string
 	// amounts are the requests in the digest's space.
 	amounts  resources.Vector
 	presence topology.Presence
@@ -39,7 +39,7 @@ var ordinalLabels = []string{appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabe
 
 // join counts a pod into its kin and its tenancy.
 func (d *digest) join(t *tenancy, pod *corev1.Pod) *kin {
-	own := kin{sample: pod, amounts: d.space.Requests(pod, true), daemon: isDaemon(pod)}
+	own := kin{sample: pod, namespace: pod.Namespace, amounts: d.space.Requests(pod, true), daemon: isDaemon(pod)}
 	key := appendText(d.key[:0], pod.Namespace)
 	if own.daemon {
 		own.daemonSet = daemonSetOf(pod)

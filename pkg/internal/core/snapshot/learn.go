@@ -113,15 +113,20 @@ func keepLowest[K comparable, V int | int64](lowest map[K]V, key K, value V) {
 	}
 }
 
-// learnTopologyKeys finds the well-known label that each CSI driver's topology key repeats on every node.
-func (s *Snapshot) learnTopologyKeys() {
-	byName := make(map[string]*corev1.Node, len(s.Input.Nodes))
+func (s *Snapshot) learnZoneIDs() {
 	s.zoneIDs = map[string]string{}
 	for _, node := range s.Input.Nodes {
-		byName[node.Name] = node
 		if id, ok := node.Labels[awsv1.LabelZoneID]; ok {
 			s.zoneIDs[node.Labels[corev1.LabelTopologyZone]] = id
 		}
+	}
+}
+
+// learnTopologyKeys finds the well-known label that each CSI driver's topology key repeats on every node.
+func (s *Snapshot) learnTopologyKeys() {
+	byName := make(map[string]*corev1.Node, len(s.Input.Nodes))
+	for _, node := range s.Input.Nodes {
+		byName[node.Name] = node
 	}
 	wellKnown := []string{corev1.LabelTopologyZone, awsv1.LabelZoneID, corev1.LabelTopologyRegion, corev1.LabelHostname}
 	candidates := map[string][]string{}
@@ -129,7 +134,7 @@ func (s *Snapshot) learnTopologyKeys() {
 		node := byName[csiNode.Name]
 		for _, driver := range csiNode.Spec.Drivers {
 			for _, key := range driver.TopologyKeys {
-				if node == nil || node.Labels[key] == "" || slices.Contains(wellKnown, key) {
+				if node == nil || slices.Contains(wellKnown, key) || node.Labels[key] == "" {
 					continue
 				}
 				if _, seen := candidates[key]; !seen {

@@ -8,10 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/fixture"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 )
 
 // launched is a node of the pool p, with so many percent of the memory that the catalog gives its type.
@@ -44,5 +46,19 @@ func TestMemoryOfATypeThatHasHadNoNode(t *testing.T) {
 				t.Errorf("r.8 is expected to have %d MiB, want %d", got>>20, want>>20)
 			}
 		})
+	}
+}
+
+func TestAZonesIDIsLearntFromItsNodes(t *testing.T) {
+	withoutIDs := fixture.Catalog()
+	for _, instanceType := range withoutIDs.InstanceTypes {
+		for i := range instanceType.Offerings {
+			instanceType.Offerings[i].ZoneID = ""
+		}
+	}
+	node := fixture.Node("old", "c.2", "zone-b").Tainted("full:NoSchedule").With(func(n *corev1.Node) { n.Labels[awsv1.LabelZoneID] = "told" })
+	result := solver.Solve(fixture.Snapshot(withoutIDs, fixture.Pool("p"), node, fixture.Pod("web").Selects(awsv1.LabelZoneID+"=told")))
+	if len(result.New) != 1 || result.New[0].Zone != "zone-b" {
+		t.Errorf("want one node in zone-b; %d are launched, and these pods wait: %v", len(result.New), result.Unplaced)
 	}
 }

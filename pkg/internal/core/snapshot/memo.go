@@ -161,23 +161,29 @@ func (t *tenancy) find(pod *corev1.Pod) int {
 	return slices.IndexFunc(t.residents, func(r resident) bool { return r.object == pod })
 }
 
-var vacant = &tenancy{usage: &volume.Usage{}}
-
-// tenancyOf returns what is bound to a node, with its residents sorted by name and its usage current.
-func (d *digest) tenancyOf(node string) *tenancy {
-	t := d.byNode[node]
-	if t == nil {
-		return vacant
-	}
-	if t.usage == nil {
-		slices.SortFunc(t.residents, func(a, b resident) int { return strings.Compare(a.name, b.name) })
-	}
-	if t.usage == nil || !t.usage.Current() {
+// refreshUsage leaves every tenancy with its residents sorted by name and its usage current.
+func (d *digest) refreshUsage() {
+	for _, t := range d.byNode {
+		if t.usage == nil {
+			slices.SortFunc(t.residents, func(a, b resident) int { return strings.Compare(a.name, b.name) })
+		} else if t.usage.Current() {
+			continue
+		}
 		pods := make([]*corev1.Pod, len(t.residents))
 		for i, r := range t.residents {
 			pods[i] = r.object
 		}
 		t.usage = d.volumes.Usage(pods, t.attachments)
+	}
+}
+
+var vacant = &tenancy{usage: &volume.Usage{}}
+
+// lend returns what is bound to a node, for a snapshot to keep its residents.
+func (d *digest) lend(node string) *tenancy {
+	t := d.byNode[node]
+	if t == nil {
+		return vacant
 	}
 	t.lent = true
 	return t

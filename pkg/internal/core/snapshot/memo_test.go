@@ -206,3 +206,19 @@ func TestARuleCanTellAStatefulSetsPodsApart(t *testing.T) {
 		t.Errorf("want the pod on node-1:\n%s", random.Describe(result))
 	}
 }
+
+func TestARuleCountsThePodsOfOtherNamespaces(t *testing.T) {
+	for name, widen := range map[string]func(*corev1.PodAffinityTerm){
+		"by name":     func(term *corev1.PodAffinityTerm) { term.Namespaces = []string{"data"} },
+		"by selector": func(term *corev1.PodAffinityTerm) { term.NamespaceSelector = &metav1.LabelSelector{} },
+	} {
+		web := fixture.Pod("web").Near("db", corev1.LabelHostname).With(func(p *corev1.Pod) {
+			widen(&p.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0])
+		})
+		db := fixture.Pod("db").On("b").With(func(p *corev1.Pod) { p.Namespace = "data" })
+		result := solver.Solve(fixture.Snapshot(fixture.Node("a", "m.8", "zone-a"), fixture.Node("b", "m.8", "zone-a"), web, db))
+		if len(result.Existing) != 1 || result.Existing[0].Node.Name != "b" {
+			t.Errorf("%s: want the pod on b:\n%s", name, random.Describe(result))
+		}
+	}
+}

@@ -36,8 +36,8 @@ type podSet struct {
 	key       []byte
 }
 
-func (s *Snapshot) readPods(d *digest) *podSet {
-	p := &podSet{Snapshot: s, digest: d, unbound: d.update(&s.Objects), specs: map[string]*spec{}}
+func (s *Snapshot) readPods(d *digest, unbound []*corev1.Pod) *podSet {
+	p := &podSet{Snapshot: s, digest: d, unbound: unbound, specs: map[string]*spec{}}
 	p.kinOf, p.requests = make([]int32, 0, len(s.Pods)-len(p.unbound)), make(map[*kin]resources.Vector, len(d.kins))
 	block := make([]Pod, 0, len(p.unbound))
 	for _, object := range p.unbound {

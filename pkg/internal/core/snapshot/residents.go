@@ -25,7 +25,7 @@ func (n *Node) Pods() []*Pod {
 
 // readResidents gives a node its pods. This runs for every pod of the cluster, so it reads nothing but the digest.
 func (p *podSet) readResidents(node *Node) {
-	t := p.digest.tenancyOf(node.Name)
+	t := p.digest.lend(node.Name)
 	node.residents, node.requests, node.usage = t.residents, p.requests, t.usage
 	for _, r := range t.residents {
 		k := r.kin
@@ -62,9 +62,10 @@ func (p *podSet) countResidents() {
 	}
 	unasked := func(c *topology.Counter) bool { return !p.asked[c.ID] }
 	ordinalsCount := slices.ContainsFunc(ordinalLabels, p.Topology.Reads)
+	inScope := p.Topology.Scope(p.asked)
 	members, singly := make([][]*topology.Counter, len(p.kins)), make([]bool, len(p.kins))
 	for i, k := range p.kins {
-		if singly[i] = k.numbered && ordinalsCount; !singly[i] {
+		if singly[i] = k.numbered && ordinalsCount; !singly[i] && inScope(k.namespace) {
 			k.member = matching(k.member, k.sample)
 		}
 		members[i] = slices.DeleteFunc(k.member, unasked)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
@@ -48,23 +49,31 @@ func Build(in Input) *Snapshot {
 	return s
 }
 
+// build runs some steps together. Neither of such a pair may write what the other reads.
 func (s *Snapshot) build(d *digest) {
 	in := &s.Input
-	s.learnTopologyKeys()
-	s.addPools()
-	s.volumes = &d.volumes
-	s.volumes.Update(volume.Objects{
+	var unbound []*corev1.Pod
+	together(s.learnTopologyKeys, func() {
+		s.learnZoneIDs()
+		s.addPools()
+	})
+	storage := volume.Objects{
 		Claims: in.Claims, Volumes: in.Volumes, Classes: in.StorageClasses, CSINodes: in.CSINodes,
 		Drivers: in.CSIDrivers, Capacities: in.StorageCapacities, Declared: s.declaredClasses(),
+	}
+	together(s.addNodes, func() {
+		d.volumes.Update(storage)
+		unbound = d.update(&in.Objects)
+		d.refreshUsage()
 	})
-	s.addNodes()
+	s.volumes = &d.volumes
 
 	// Counters and dimensions must all be known before any pod is matched or any node is sized.
-	pods := s.readPods(d)
+	var pods *podSet
+	together(s.learnSizes, func() { pods = s.readPods(d, unbound) })
 	s.addDaemons(pods.newestDaemons())
 	pods.share()
 	s.countDaemons()
-	s.learnSizes()
 	s.addMenus(pods.selectors())
 	s.completeNodes()
 	pods.shape()

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/samber/lo"
-
 	"github.com/berth-autoscaler/berth/pkg/internal/core/bitset"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/packer"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
@@ -109,22 +107,37 @@ type peers struct {
 	offers []peer
 	// rooms has an entry for each size.
 	rooms [][]packer.Vec
+	// covers and partial are working space.
+	covers  []float64
+	partial []*peer
 }
 
 type peer struct {
 	offer, size  int
 	capacityType string
+	charges      []packer.Charge
 }
 
-func (p *peers) fill(m *market, s *sale) {
+// spendsMore reports whether the peer takes more of some limit than a bin does.
+func (p *peer) spendsMore(bin *packer.Bin) bool {
+	for i, charge := range bin.Charges {
+		if p.charges[i].Amount > charge.Amount {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *peers) fill(m *market, s *sale, l *ledger) {
 	sizes := map[*snapshot.Size]int{}
 	for offer := range s.lane.All() {
 		size := s.menu.Size(offer)
 		if _, known := sizes[size]; !known {
 			sizes[size], p.rooms = len(p.rooms), append(p.rooms, m.roomsOf(nil, size))
 		}
-		p.offers = append(p.offers, peer{offer, sizes[size], s.menu.Offers[offer].CapacityType})
+		p.offers = append(p.offers, peer{offer, sizes[size], s.menu.Offers[offer].CapacityType, l.chargesFor(s.menu, offer)})
 	}
+	p.covers = make([]float64, len(p.rooms))
 }
 
 // nearest returns the room that covers most of a bin's, and how much.
@@ -146,26 +159,36 @@ func (m *market) nearest(rooms []packer.Vec, bin *packer.Vec) (best *packer.Vec,
 // leaveVariety shrinks a bin to what the other offerings that its launch must allow can hold too.
 func (r *run) leaveVariety(m *market, s *sale, others *peers) bool {
 	if others.offers == nil {
-		others.fill(m, s)
+		others.fill(m, s, r.ledger)
 	}
 	core, relaxed := r.variety(s.menu, s.offer, func(yield func(int) bool) {
 		offer := func(other int) bool {
 			return r.ledger.short(r.ledger.chargesForPair(s.menu, s.offer, other), nil) >= 0 || yield(other)
 		}
 		// Those that cover the whole bin come first, and mostly there are enough of them.
-		covers, capacityType := make([]float64, len(others.rooms)), s.menu.Offers[s.offer].CapacityType
-		for size, rooms := range others.rooms {
-			_, covers[size] = m.nearest(rooms, &s.bin.Room)
+		covers, partial, capacityType := others.covers, others.partial[:0], s.menu.Offers[s.offer].CapacityType
+		for size := range covers {
+			covers[size] = -1
 		}
-		for _, other := range others.offers {
-			if covers[other.size] == 1 && other.capacityType == capacityType && !offer(other.offer) {
+		for i := range others.offers {
+			other := &others.offers[i]
+			// Only minValues is worth more of a limit.
+			if other.capacityType != capacityType || len(s.menu.Pool.MinValues) == 0 && other.spendsMore(&s.bin) {
+				continue
+			}
+			if covers[other.size] < 0 {
+				_, covers[other.size] = m.nearest(others.rooms[other.size], &s.bin.Room)
+			}
+			switch cover := covers[other.size]; {
+			case cover == 0:
+			case cover < 1:
+				partial = append(partial, other)
+			case !offer(other.offer):
 				return
 			}
 		}
-		partial := lo.Filter(others.offers, func(other peer, _ int) bool {
-			return covers[other.size] > 0 && covers[other.size] < 1 && other.capacityType == capacityType
-		})
-		slices.SortFunc(partial, func(a, b peer) int {
+		others.partial = partial
+		slices.SortFunc(partial, func(a, b *peer) int {
 			if covers[a.size] == covers[b.size] {
 				return a.offer - b.offer
 			}

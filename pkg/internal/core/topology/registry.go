@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
 	"github.com/berth-autoscaler/berth/pkg/plan"
@@ -205,6 +206,21 @@ func (r *Registry) Matching(found []*Counter, pod *corev1.Pod, terminating bool)
 	}
 	slices.SortFunc(found[start:], func(a, b *Counter) int { return a.ID - b.ID })
 	return found
+}
+
+// Scope returns a test that is false of a namespace in which the counters chosen, by ID, can match no pod.
+func (r *Registry) Scope(chosen []bool) func(namespace string) bool {
+	namespaces := sets.New[string]()
+	for id, c := range r.Counters {
+		if !chosen[id] || len(c.matchers) == 0 {
+			continue
+		}
+		if c.matchers[0].namespaceSelector != nil {
+			return func(string) bool { return true }
+		}
+		namespaces.Insert(c.matchers[0].namespaces...)
+	}
+	return namespaces.Has
 }
 
 func (r *Registry) matches(c *Counter, pod *corev1.Pod) bool {
