@@ -25,17 +25,23 @@ func (s *scene) expectOverdue() {
 	}
 }
 
+// expectKeptForUnseenVolume binds the claim "data" on the node behind the stale caches' back, and expires the node.
+func (s *scene) expectKeptForUnseenVolume(catchUp func()) {
+	s.t.Helper()
+	s.BindLocalVolume("data", s.node)
+	if s.step(pastExpiry); s.deleted() {
+		s.t.Fatal("the node was deleted with its volume")
+	}
+	catchUp()
+	s.expectOverdue()
+}
+
 func TestExpiryDoesNotTakeAStaleCachesWordThatANodeHoldsNoData(t *testing.T) {
 	s := newScene(t, controllertest.Mount("data"))
 	catchUp := s.RestartWithStale(&corev1.PersistentVolume{})
 	s.controller = disruption.New(s.Cluster, s.config)
 	s.Create(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data"}, Spec: controllertest.ClaimSpec("local")})
-	s.BindLocalVolume("data", s.node)
-	if s.step(pastExpiry); s.deleted() {
-		t.Fatal("the node was deleted with its volume")
-	}
-	catchUp()
-	s.expectOverdue()
+	s.expectKeptForUnseenVolume(catchUp)
 }
 
 func TestStaleCachesDoNotHideTheVolumeOfAClaimWithoutAPod(t *testing.T) {
@@ -48,12 +54,7 @@ func TestStaleCachesDoNotHideTheVolumeOfAClaimWithoutAPod(t *testing.T) {
 			s.Create(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "data"}, Spec: controllertest.ClaimSpec("local")})
 			catchUp := s.RestartWithStale(stale...)
 			s.controller = disruption.New(s.Cluster, s.config)
-			s.BindLocalVolume("data", s.node)
-			if s.step(pastExpiry); s.deleted() {
-				t.Fatal("the node was deleted with its volume")
-			}
-			catchUp()
-			s.expectOverdue()
+			s.expectKeptForUnseenVolume(catchUp)
 		})
 	}
 }
