@@ -11,6 +11,9 @@ import (
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 )
 
+// HoursPerMonth turns hourly prices into monthly ones, as AWS does.
+const HoursPerMonth = 730
+
 // Catalog lists the instance types that can be bought in one region.
 type Catalog struct {
 	Region string `json:"region"`

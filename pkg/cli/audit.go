@@ -41,8 +41,7 @@ settle at and a lower bound, and prices each thing that stands between them by p
 		if len(flags.files) == 0 && len(args) > 0 {
 			return badInput(fmt.Errorf("name files with -f: -f %s", args[0]))
 		}
-		flags.files = append(flags.files, args...) // the rest of what -f *.yaml expands to
-		in, err := flags.load(cmd, len(flags.files) == 0)
+		in, err := flags.load(cmd, len(flags.files) == 0, args)
 		if err != nil {
 			return err
 		}

@@ -70,8 +70,7 @@ func (e *explainCommand) run(cmd *cobra.Command, args []string) error {
 	case len(e.versus) > 0 && !t.node:
 		return badInput(errors.New("--versus is for a node"))
 	}
-	e.files = append(e.files, rest...) // the rest of what -f *.yaml expands to
-	in, err := e.load(cmd, live)
+	in, err := e.load(cmd, live, rest)
 	if err != nil {
 		return err
 	}

@@ -65,8 +65,9 @@ type input struct {
 	memory            disruption.Memory
 }
 
-// load reads the cluster if live is set, then applies the files to it.
-func (f *inputFlags) load(cmd *cobra.Command, live bool) (*input, error) {
+// load reads the cluster if live is set, then applies the files to it. args are the rest of what -f *.yaml expands to.
+func (f *inputFlags) load(cmd *cobra.Command, live bool, args []string) (*input, error) {
+	f.files = append(f.files, args...)
 	if err := f.options.ValidateDecisions(); err != nil {
 		return nil, badInput(err)
 	}

@@ -76,8 +76,7 @@ func (p *planCommand) run(cmd *cobra.Command, args []string) error {
 	case len(p.files) == 0 && (!p.live || len(args) > 0):
 		return badInput(errors.New("name files with -f, or read the cluster with --live"))
 	}
-	p.files = append(p.files, args...) // the rest of what -f *.yaml expands to
-	in, err := p.load(cmd, p.live)
+	in, err := p.load(cmd, p.live, args)
 	if err != nil {
 		return err
 	}

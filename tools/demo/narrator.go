@@ -22,8 +22,7 @@ import (
 )
 
 const (
-	stepTimeout   = 5 * time.Minute
-	hoursPerMonth = 730
+	stepTimeout = 5 * time.Minute
 )
 
 // narrator reads the cluster and says each new fact once.
@@ -155,7 +154,7 @@ func (n *narrator) showFleet() error {
 		total += price
 	}
 	fmt.Fprintf(table, "\nNodes: %d. Pods: %d. Cost: $%.4f/hour (about $%.0f/month).\n",
-		len(n.claims.Items), len(n.pods.Items), total, total*hoursPerMonth)
+		len(n.claims.Items), len(n.pods.Items), total, total*catalog.HoursPerMonth)
 	return table.Flush()
 }
 

@@ -6,14 +6,12 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	"github.com/berth-autoscaler/berth/pkg/catalog"
 	"github.com/berth-autoscaler/berth/pkg/internal/aws/awsapi"
 )
 
-const (
-	hoursPerMonth = 730
-	// publicAddressPrice is by the hour.
-	publicAddressPrice = 0.005
-)
+// publicAddressPrice is by the hour.
+const publicAddressPrice = 0.005
 
 // diskPrices are those of us-east-1, in dollars a month: for a GiB, and for an IOPS and a MiB/s beyond those included.
 var diskPrices = map[string]struct{ gib, iops, freeIOPS, throughput, freeThroughput float64 }{
@@ -30,7 +28,7 @@ func FittingsPrice(class *awsv1.EC2NodeClass, region string) (price float64) {
 		size := lo.FromPtr(ebs.VolumeSize)
 		price += (rates.gib*float64(size.Value())/(1<<30) +
 			rates.iops*max(0, float64(lo.FromPtr(ebs.IOPS))-rates.freeIOPS) +
-			rates.throughput*max(0, float64(lo.FromPtr(ebs.Throughput))-rates.freeThroughput)) / hoursPerMonth
+			rates.throughput*max(0, float64(lo.FromPtr(ebs.Throughput))-rates.freeThroughput)) / catalog.HoursPerMonth
 	}
 	if lo.FromPtr(class.Spec.AssociatePublicIPAddress) {
 		price += publicAddressPrice

@@ -53,7 +53,7 @@ func (c *Controller) advance(ctx context.Context) error {
 	c.hold(l, steps)
 	c.noteStalls(steps, snap.Now)
 
-	errs := []error{c.noteArrivals(ctx, snap), c.sweep(ctx, snap), c.settleDetached(ctx, l)}
+	errs := []error{c.endBatch(ctx, snap), c.sweep(ctx, snap), c.settleDetached(ctx, l)}
 	for _, step := range steps {
 		if step.Undo != "" {
 			errs = append(errs, parallel.Contain(func() error { return c.undo(ctx, snap, step) }))
@@ -152,7 +152,7 @@ func staying(n *snapshot.Node) bool {
 // marked reports whether a node has a detached pod, or has not been deleted and bears any other trace of a move.
 func marked(n *snapshot.Node) bool {
 	return slices.ContainsFunc(n.Pods(), disruption.IsDetached) ||
-		staying(n) && (chosen(n) || n.Object != nil && avoidEffect(n.Object) == corev1.TaintEffectNoSchedule)
+		staying(n) && (chosen(n) || n.Object != nil && avoidanceOf(n.Object).closed)
 }
 
 func chosen(n *snapshot.Node) bool {

@@ -127,13 +127,10 @@ func (c *Controller) reopen(ctx context.Context, b *batch, pods []*corev1.Pod, n
 		}
 		opening = lo.Filter(b.closed, func(node *corev1.Node, _ int) bool { return node.Name == b.destination })
 	}
-	effects := map[*corev1.Node]corev1.TaintEffect{}
-	for _, node := range opening {
-		if effects[node] = corev1.TaintEffectPreferNoSchedule; node.Name == b.destination {
-			effects[node] = ""
-		}
-	}
-	if err := c.setAvoidTaints(ctx, effects); err != nil {
+	changes := lo.SliceToMap(opening, func(node *corev1.Node) (*corev1.Node, avoidance) {
+		return node, avoidance{grade: lo.Ternary(node.Name == b.destination, 0, 1)}
+	})
+	if err := c.setAvoidTaints(ctx, changes); err != nil {
 		return err
 	}
 	b.closed = lo.Without(b.closed, opening...)

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -103,8 +101,8 @@ func (c *Controller) evictNext(ctx context.Context, l *ledger, steps []disruptio
 	return l.save(ctx)
 }
 
-// noteArrivals records the last batch's successors on the claims of their nodes, which makes them dearer to move again.
-func (c *Controller) noteArrivals(ctx context.Context, snap *snapshot.Snapshot) error {
+// endBatch forgets the last batch, and records its successors on the claims of their nodes so that they stay there.
+func (c *Controller) endBatch(ctx context.Context, snap *snapshot.Snapshot) error {
 	b := c.batch
 	if c.batch = nil; b == nil {
 		return nil
@@ -136,45 +134,5 @@ func (c *Controller) beginDrain(ctx context.Context, n *snapshot.Node) error {
 			record.Draining = true
 			claim.Annotations[marks.Move] = record.Encode()
 		}
-	})
-}
-
-// prepare gives the nodes the taints that a batch needs, and takes off those that the last one left.
-func (c *Controller) prepare(ctx context.Context, snap *snapshot.Snapshot, next disruption.Batch) error {
-	effects := map[*corev1.Node]corev1.TaintEffect{}
-	for _, n := range snap.Nodes {
-		var effect corev1.TaintEffect
-		if next.Close.Has(n) {
-			effect = corev1.TaintEffectNoSchedule
-		} else if next.Avoid.Has(n) {
-			effect = corev1.TaintEffectPreferNoSchedule
-		}
-		if staying(n) && n.Object != nil && avoidEffect(n.Object) != effect {
-			effects[n.Object] = effect
-		}
-	}
-	return c.setAvoidTaints(ctx, effects)
-}
-
-func avoidEffect(node *corev1.Node) corev1.TaintEffect {
-	taint, _ := lo.Find(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == marks.AvoidTaint })
-	return taint.Effect
-}
-
-// setAvoidTaints takes the taint off the nodes whose effect is empty. It leaves a seal alone.
-func (c *Controller) setAvoidTaints(ctx context.Context, effects map[*corev1.Node]corev1.TaintEffect) error {
-	nodes := slices.SortedFunc(maps.Keys(effects), func(a, b *corev1.Node) int {
-		return strings.Compare(a.Name, b.Name)
-	})
-	return parallel.Each(ctx, nodes, func(seen *corev1.Node) error {
-		return editLatest(ctx, c.cluster, seen, state.Edit, func(node *corev1.Node) {
-			if marks.Sealed(node, c.cluster.Clock.Now()) {
-				return
-			}
-			eviction.RemoveTaint(node, marks.AvoidTaint)
-			if effect := effects[seen]; effect != "" {
-				eviction.AddTaint(node, corev1.Taint{Key: marks.AvoidTaint, Effect: effect})
-			}
-		})
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -56,24 +55,23 @@ func (c *Controller) settleDetached(ctx context.Context, l *ledger) error {
 	return errors.Join(errs...)
 }
 
-// setDeletionCosts has scale-downs take the pods of the nodes that should empty. A cost of the user's is left alone.
+// setDeletionCosts has scale-downs take the pods of the nodes that should empty.
 func (c *Controller) setDeletionCosts(ctx context.Context, snap *snapshot.Snapshot) {
 	if !c.config.Steering || snap.Now.Before(c.costsPaused) {
 		return
 	}
-	goFirst := disruption.GoFirst(snap, c.forecast)
+	costs := disruption.DeletionCosts(snap, c.forecast)
 	var changes []*snapshot.Pod
 	for _, n := range snap.Nodes {
 		for _, pod := range n.Pods() {
-			marked := marks.GoesFirst(pod.Object)
-			if len(changes) < mostCostsSet && marked != goFirst.Has(pod) && pod.Movable() &&
-				(marked || !lo.HasKey(pod.Object.Annotations, corev1.PodDeletionCost)) {
+			outdated := pod.Object.Annotations[marks.DeletionCost] != costs[pod]
+			if len(changes) < mostCostsSet && outdated && pod.Movable() {
 				changes = append(changes, pod)
 			}
 		}
 	}
 	err := parallel.Each(ctx, changes, func(pod *snapshot.Pod) error {
-		return state.UnlessStale(c.cluster.SetDeletionCost(ctx, pod.Object, goFirst.Has(pod)))
+		return state.UnlessStale(c.cluster.SetDeletionCost(ctx, pod.Object, costs[pod]))
 	})
 	if err != nil { // it only saves evictions
 		c.costsPaused = snap.Now.Add(costPause)

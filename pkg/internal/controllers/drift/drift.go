@@ -128,13 +128,6 @@ func (d Detector) reason(ctx context.Context, claim *v1.NodeClaim, pool *v1.Node
 	return reason, err
 }
 
-// selectorFields are the fields of a class behind the provider's reasons.
-var selectorFields = map[string]string{
-	"AMIDrift": "amiSelectorTerms", "SubnetDrift": "subnetSelectorTerms",
-	"SecurityGroupDrift": "securityGroupSelectorTerms", "PlacementGroupDrift": "placementGroupSelector",
-	"CapacityReservationDrift": "capacityReservationSelectorTerms",
-}
-
 // describe names the field that a claim has drifted from.
 func (d Detector) describe(ctx context.Context, reason string, claim *v1.NodeClaim, pool *v1.NodePool) string {
 	name := claim.Spec.NodeClassRef.Name
@@ -150,7 +143,7 @@ func (d Detector) describe(ctx context.Context, reason string, claim *v1.NodeCla
 	case instanceTypeNotFound:
 		return "EC2NodeClass " + name + " no longer offers its instance type in its zone"
 	}
-	if field := selectorFields[reason]; field != "" {
+	if field := revision.SelectorFields[reason]; field != "" {
 		return "what it was launched with is no longer what spec." + field + " of EC2NodeClass " + name + " selects"
 	}
 	return reason

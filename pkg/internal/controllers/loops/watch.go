@@ -3,6 +3,7 @@ package loops
 import (
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -88,7 +89,7 @@ func onlyPodActivity(e event.UpdateEvent) bool {
 		})
 		return &claim
 	}
-	return equality.Semantic.DeepEqual(rest(*was), rest(*e.ObjectNew.(*v1.NodeClaim)))
+	return reflect.DeepEqual(rest(*was), rest(*e.ObjectNew.(*v1.NodeClaim)))
 }
 
 // bearsOnDrift passes over the frequent changes of a claim's status, since a check for drift calls the cloud.

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/catalog"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -30,8 +31,6 @@ const (
 	LaunchInterval = 5 * time.Second
 	// RemovalInterval is how often to call Removals.
 	RemovalInterval = time.Minute
-
-	hoursPerMonth = 730
 )
 
 // Reporter logs a finding when it changes. Launches and Removals may run beside each other, but not beside themselves.
@@ -87,7 +86,7 @@ func (r *Reporter) reportLaunch(ctx context.Context, result *solver.Result, thei
 	logger.Info("would have launched", "karpenter-instance-types",
 		tally(lo.Map(theirs, func(n *snapshot.Node, _ int) string { return n.InstanceType })),
 		"karpenter-price-per-hour", logging.Dollars(paid),
-		"saving-per-month", logging.Dollars((paid-result.Cost())*hoursPerMonth))
+		"saving-per-month", logging.Dollars((paid-result.Cost())*catalog.HoursPerMonth))
 }
 
 // Removals reports berth's next round of disruption, as if every pool had released its nodes to it.
@@ -115,7 +114,7 @@ func (r *Reporter) Removals(ctx context.Context) error {
 	}
 	removed := lo.Filter(whole.Removed, func(n plan.Removed, _ int) bool { return going[n.Name] })
 	names := slices.Sorted(maps.Keys(going))
-	saving := logging.Dollars(whole.SavingPerHour * hoursPerMonth)
+	saving := logging.Dollars(whole.SavingPerHour * catalog.HoursPerMonth)
 	metrics.ShadowRemoved.WithLabelValues().Set(float64(len(names)))
 	metrics.ShadowSaving.WithLabelValues().Set(saving)
 

@@ -68,7 +68,7 @@ func ReleasePods(ctx context.Context, direct client.Client) ([]string, error) {
 			if err != nil || !marks.GoesFirst(latest) {
 				return err
 			}
-			return live.SetDeletionCost(ctx, latest, false)
+			return live.SetDeletionCost(ctx, latest, "")
 		}))
 	})
 	return lo.Map(pods, func(pod *corev1.Pod, _ int) string { return pod.Namespace + "/" + pod.Name }), err
@@ -85,7 +85,9 @@ func release(ctx context.Context, direct client.Client, node *corev1.Node, endin
 		}
 		next, err := state.Edit(ctx, direct, node, func(node *corev1.Node) {
 			open(node)
-			eviction.RemoveTaint(node, marks.AvoidTaint)
+			for _, key := range marks.AvoidTaints {
+				eviction.RemoveTaint(node, key)
+			}
 			eviction.RemoveTaint(node, marks.WindingDownTaint)
 			eviction.RemoveTaint(node, marks.AttachLimit)
 			delete(node.Annotations, marks.AttachLimit)

@@ -466,7 +466,7 @@ func TestReleaseLiftsOnlyWhatIsBerths(t *testing.T) {
 		return n
 	}
 	ours := []*corev1.Node{
-		node("avoided", "other", false, taint(marks.AvoidTaint)),
+		node("avoided", "other", false, taint(marks.AvoidTaints[0]), taint(marks.AvoidTaints[2])),
 		node("cordoned", marks.Cordoned, true, taint(corev1.TaintNodeUnschedulable)),
 		node("held", "other", false, taint(marks.HoldTaint)),
 		node("moving", marks.Move, false, taint(v1.TaintDisrupted)),

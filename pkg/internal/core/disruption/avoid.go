@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/samber/lo"
@@ -9,6 +10,7 @@ import (
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 )
 
@@ -17,74 +19,70 @@ const (
 	leastOpen = 2
 	// avoidedAhead is the share of a pool that is avoided beyond what its spare room could hold. Those nodes go next
 	// if demand falls, so they should not be the ones that take moved pods.
-	avoidedAhead = 0.1
-	// While demand falls, so is the share that will go in fallAhead hours, up to mostAhead.
-	fallAhead = 0.1
-	mostAhead = 0.25
-	// jobSlack is the share of a pool of jobs that stays open beyond need. A job that found no open node would go to
-	// the emptiest avoided one, and keep it until it ends.
-	jobSlack = 0.12
+	avoidedAhead = 0.25
+	// gradeShare is how much of each grade's nodes, by price, are also of the next.
+	gradeShare = 0.45
+	topGrade   = len(marks.AvoidTaints)
+	// jobWeight is how much a job counts towards a node's use, since it will end.
+	jobWeight = 0.15
 	// leastLasting is the share of a node's price that pods other than jobs must use, for it to outlast its jobs.
 	leastLasting = 0.6
-	// stillAvoided ranks a node that is avoided already as so much emptier, so that the choice does not flicker.
-	stillAvoided = 0.8
+	// stillAvoided lowers a node's rank for each grade that it has already, so that the choice does not flicker.
+	stillAvoided = 0.65
 )
 
 // avoidEmptiest has new pods keep off some nodes of a cluster that churns. The scheduler prefers the emptiest node,
-// which spreads spare room over all of them. Turned away from those with least on them, it fills the others, and these
-// empty as pods end.
+// which spreads spare room over all of them. Turned away from the least useful, it fills the others, and these empty as
+// pods end. They are graded, or a pod that found no other room would take the one that is nearest to empty.
 func (p *pass) avoidEmptiest() {
-	if !p.round.Forecast.churn.busy() {
+	if !p.costs.churns {
 		return
 	}
-	ahead := avoidedAhead + min(mostAhead, max(0, -p.costs.trend)*fallAhead)
-	used := func(n *snapshot.Node) float64 { return n.Bill() * p.efficiency(n) }
-	spare := func(n *snapshot.Node) float64 { return n.Bill() * (1 - fullness(n)) }
-	rank := func(n *snapshot.Node) float64 {
-		switch {
-		case p.round.Forecast.Going.Has(n.Name), p.goesAfterItsJobs(n):
-			return 0
-		case p.memory.Forecast.Avoid.Has(n.Name):
-			return stillAvoided * used(n)
-		}
-		return used(n)
-	}
+	spare := func(n *snapshot.Node) float64 { return n.Bill() * (1 - n.Fullness()) }
 	avoid := p.round.Forecast.Avoid
 	for _, pool := range p.Pools {
 		nodes := lo.Filter(pool.Nodes, func(n *snapshot.Node, _ int) bool { return open(n) && !p.decided.Has(n) })
-		slices.SortStableFunc(nodes, func(a, b *snapshot.Node) int { return cmp.Compare(rank(a), rank(b)) })
+		slices.SortStableFunc(nodes, func(a, b *snapshot.Node) int {
+			return cmp.Compare(p.usefulness(a), p.usefulness(b))
+		})
 		replicas := slices.ContainsFunc(nodes, func(n *snapshot.Node) bool {
 			return slices.ContainsFunc(n.Pods(), func(pod *snapshot.Pod) bool {
 				return !pod.Daemon && !eviction.RunsToCompletion(pod.Object)
 			})
 		})
-		room, left := lo.SumBy(nodes, spare)+lo.Ternary(replicas, ahead, -jobSlack)*billOf(nodes), len(nodes)
+		room, taken, left := lo.SumBy(nodes, spare)+avoidedAhead*billOf(nodes), 0.0, len(nodes)
 		inZone := lo.CountValuesBy(nodes, func(n *snapshot.Node) string { return n.Zone })
 		for _, n := range nodes {
 			spreads := left > leastOpen && inZone[n.Zone] > 1
-			if room > 0 && (spreads || !replicas && left > 1) && p.mayEmpty(n) {
-				avoid.Insert(n.Name)
-				room, left = room-used(n)-spare(n), left-1
+			if taken < room && (spreads || !replicas && left > 1) && p.mayEmpty(n) {
+				for part := room; taken < part && avoid[n.Name] < topGrade; part *= gradeShare {
+					avoid[n.Name]++
+				}
+				taken, left = taken+n.Bill(), left-1
 				inZone[n.Zone]--
 			}
 		}
 	}
 }
 
+// usefulness ranks nodes by how much they deserve new pods. Large nodes leave the least room unused, but being well
+// filled with pods that last counts for much more.
+func (p *pass) usefulness(n *snapshot.Node) float64 {
+	if p.round.Forecast.Going.Has(n.Name) {
+		return 0
+	}
+	filled := p.efficiency(n) * (1 - (1-jobWeight)*p.costs.load(n).jobShare())
+	return n.Bill() * filled * filled * filled * math.Pow(stillAvoided, float64(p.memory.Forecast.Avoid[n.Name]))
+}
+
 // goesAfterItsJobs reports whether a node is kept by jobs, in a cluster that churns, and would be mostly waste without
 // them. Pods that were sent there would soon have to move again.
 func (p *pass) goesAfterItsJobs(n *snapshot.Node) bool {
-	if n.Pool == nil || !p.round.Forecast.churn.busy() || p.round.Kept[n.Name].Reason != KeptWorkWouldBeLost {
+	if n.Pool == nil || !p.costs.churns || p.round.Kept[n.Name].Reason != KeptWorkWouldBeLost {
 		return false
 	}
-	var lasting, all float64
-	for _, pod := range n.Pods() {
-		if pod.Movable() {
-			all += bulk(pod)
-			lasting += lo.Ternary(eviction.RunsToCompletion(pod.Object), 0, bulk(pod))
-		}
-	}
-	return lasting < all && p.efficiency(n)*lasting < leastLasting*all
+	jobs := p.costs.load(n).jobShare()
+	return jobs > 0 && p.efficiency(n)*(1-jobs) < leastLasting
 }
 
 // mayEmpty reports whether a node would be removed once its pods had gone, and whether they would not miss it.

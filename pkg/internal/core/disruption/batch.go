@@ -30,8 +30,8 @@ type Eviction struct {
 // Batch is what to evict before the next check.
 type Batch struct {
 	Evictions []Eviction
-	// Avoid are the nodes that the scheduler should pass over for now.
-	Avoid sets.Set[*snapshot.Node]
+	// Avoid grades the nodes that the scheduler should pass over for now.
+	Avoid map[*snapshot.Node]int
 	// Close are the nodes that must take none of the successors for now.
 	Close sets.Set[*snapshot.Node]
 }
@@ -43,7 +43,7 @@ type Batch struct {
 func NextBatch(snap *snapshot.Snapshot, steps []Step, forecast Forecast, steering bool, skip sets.Set[string]) Batch {
 	ready := evictions(snap, steps, skip)
 	oneDestination := steering && len(ready) > 0 && len(snap.Nodes) <= allScored
-	batch := Batch{Avoid: sets.New[*snapshot.Node]()}
+	batch := Batch{Avoid: map[*snapshot.Node]int{}}
 	taken := map[*Underway]int{}
 	for _, e := range ready {
 		alike := e.To == ready[0].To && (e.Volumes == nil) == (ready[0].Volumes == nil)
@@ -55,18 +55,20 @@ func NextBatch(snap *snapshot.Snapshot, steps []Step, forecast Forecast, steerin
 	if !steering {
 		return batch
 	}
-	avoid := forecast.Avoid
-	if len(ready) > 0 || slices.ContainsFunc(steps, Step.draining) {
-		avoid = avoid.Union(forecast.Going)
-		for _, e := range batch.Evictions {
-			avoid.Delete(e.To.Name)
+	draining := len(ready) > 0 || slices.ContainsFunc(steps, Step.draining)
+	for _, n := range snap.Nodes {
+		switch {
+		case n.NodeClaim == nil || !serving(n):
+		case oneDestination: // the scheduler gives a taint its full weight only if no node has more
+			batch.Avoid[n] = 1
+		case draining && forecast.Going.Has(n.Name):
+			batch.Avoid[n] = topGrade
+		case forecast.Avoid[n.Name] > 0:
+			batch.Avoid[n] = forecast.Avoid[n.Name]
 		}
 	}
-	for _, n := range snap.Nodes {
-		if n.NodeClaim != nil && serving(n) &&
-			(oneDestination && n != ready[0].To || !oneDestination && avoid.Has(n.Name)) {
-			batch.Avoid.Insert(n)
-		}
+	for _, e := range batch.Evictions {
+		delete(batch.Avoid, e.To)
 	}
 	batch.Close = toClose(snap, batch.Evictions, oneDestination && ready[0].Volumes != nil)
 	return batch

@@ -131,6 +131,10 @@ func pods(n int, node string, requests ...string) fixture.PodBuilder {
 	return b
 }
 
+func inReplicaSet(p *corev1.Pod) {
+	p.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web", Controller: new(true)}}
+}
+
 func doNotDisrupt(p *corev1.Pod) {
 	p.Annotations = map[string]string{v1.AnnotationDoNotDisrupt: "true"}
 }

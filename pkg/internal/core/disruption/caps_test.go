@@ -1,10 +1,30 @@
 package disruption
 
 import (
+	"strings"
 	"testing"
 
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 )
+
+func TestBeingPastACapCountsOnceAgainstTheMovesUnderWay(t *testing.T) {
+	// Three nodes cost $0.72, and each move frees $0.32 and needs $0.08 more.
+	source := func(name string) []any {
+		return []any{node(name, "c.8", moving(Drifted, func(r *marks.Removal) { r.ID = name })), pods(1, name)}
+	}
+	full := []any{node("full", "c.2"), pods(1, "full")}
+	for most, want := range map[float64]string{0.6: "add c.2.add c.2.", 0.4: "undo"} {
+		snap := build(snapshot.Settings{MaxHourlyCost: most}, pool(), source("a"), source("aa"), full)
+		var got string
+		for _, step := range Review(snap, defaults, Memory{}) {
+			got += describe(step)
+		}
+		if !strings.HasPrefix(got, want) {
+			t.Errorf("under a cap of $%g: got %q, want %q", most, got, want)
+		}
+	}
+}
 
 func TestMovesKeepWithinTheCaps(t *testing.T) {
 	nodes := func(most int) snapshot.Settings { return snapshot.Settings{MaxNodes: most} }

@@ -17,34 +17,53 @@ const (
 	changePeriod = 20 * time.Second
 	churnWindow  = 30 * time.Minute
 	recentWindow = 3 * time.Minute
+	// movedAtOnce is the most by which berth's own moves are taken to change the size of the running pods.
+	movedAtOnce = 0.03
+	// shrinkage is the share of its peak that demand must lose, to count as having shrunk.
+	shrinkage = 0.25
 )
 
 // churn is the recent changes of a cluster's pods that were not berth's own doing.
 type churn []podChange
 
 type podChange struct {
-	at, newest time.Time
-	// pods counts all, and lasting those that do not run to completion.
-	pods, lasting int
+	at, newest, newestJob time.Time
+	pods                  int
+	// lasting is the bulk of the pods that do not run to completion.
+	lasting float64
 }
 
-// observe returns the churn with this snapshot added.
+// demand is what a cluster's churn says of its pods.
+type demand struct {
+	churns, shrunk bool
+	// trend is the share by which they grow in an hour. It is negative if they shrink.
+	trend float64
+}
+
+// observe returns the churn with this snapshot added. While nodes are being removed, it takes only the changes that
+// cannot be due to that.
 func (c churn) observe(snap *snapshot.Snapshot, moving bool) churn {
 	now := podChange{at: snap.Now, pods: snap.WorkloadPods}
 	for _, n := range snap.Nodes {
 		own := movedLately(n, snap.Now) > 0
 		for _, pod := range n.Pods() {
+			created := pod.Object.CreationTimestamp.Time
 			if !pod.Daemon && !own {
-				now.newest = lo.Latest(now.newest, pod.Object.CreationTimestamp.Time)
+				now.newest = lo.Latest(now.newest, created)
 			}
-			if pod.Movable() && !eviction.RunsToCompletion(pod.Object) {
-				now.lasting++
+			switch {
+			case !pod.Movable():
+			case eviction.RunsToCompletion(pod.Object):
+				now.newestJob = lo.Latest(now.newestJob, created)
+			default:
+				now.lasting += bulk(pod)
 			}
 		}
 	}
 	last, known := lo.Last(c)
-	changed := now.pods != last.pods || now.newest.After(last.newest)
-	if !known || changed && !moving && now.at.Sub(last.at) >= changePeriod {
+	changed := now.newestJob.After(last.newestJob) || math.Abs(now.lasting-last.lasting) > movedAtOnce*last.lasting ||
+		!moving && (now.pods != last.pods || now.newest.After(last.newest))
+	if !known || changed && now.at.Sub(last.at) >= changePeriod {
 		c = append(slices.Clip(c), now)
 	}
 	for len(c) > 1 && snap.Now.Sub(c[0].at) > churnWindow {
@@ -53,20 +72,26 @@ func (c churn) observe(snap *snapshot.Snapshot, moving bool) churn {
 	return c
 }
 
-func (c churn) busy() bool { return len(c) > leastChanges }
-
-// trend is the share by which the pods grow in an hour, or shrink, if they have over the window and still do.
-func (c churn) trend(now time.Time) float64 {
-	since := func(span time.Duration) float64 {
-		first, _ := lo.Find(c, func(change podChange) bool { return now.Sub(change.at) <= span })
-		grown := float64(c[len(c)-1].lasting-first.lasting) / float64(max(1, c[len(c)-1].lasting))
-		return grown / max(now.Sub(first.at), time.Minute).Hours()
+func (c churn) demand(now time.Time) demand {
+	if len(c) <= leastChanges {
+		return demand{}
 	}
-	if !c.busy() || now.Sub(c[len(c)-1].at) > recentWindow {
+	peak := lo.MaxBy(c, func(a, b podChange) bool { return a.lasting > b.lasting })
+	return demand{churns: true, shrunk: c[len(c)-1].lasting < (1-shrinkage)*peak.lasting, trend: c.trend(now)}
+}
+
+// trend counts only what has gone on over the whole window and still does, or has turned sharply.
+func (c churn) trend(now time.Time) float64 {
+	last := c[len(c)-1]
+	if now.Sub(last.at) > recentWindow {
 		return 0
 	}
+	since := func(span time.Duration) float64 {
+		first, _ := lo.Find(c, func(change podChange) bool { return now.Sub(change.at) <= span })
+		return (last.lasting - first.lasting) / max(1, last.lasting) / max(now.Sub(first.at), time.Minute).Hours()
+	}
 	long, recent := since(churnWindow), since(recentWindow)
-	if long*recent < 0 && math.Abs(recent) > 1 { // it has turned sharply
+	if long*recent < 0 && math.Abs(recent) > 1 {
 		return recent
 	}
 	return max(0, min(long, recent)) + min(0, max(long, recent))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/berth-autoscaler/berth/pkg/catalog"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/revision"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -17,7 +18,6 @@ import (
 )
 
 const (
-	hoursPerMonth = 730
 	// A search that found nothing holds for refresh, unless another newWaste of the bill has become waste.
 	refresh  = time.Minute
 	newWaste = 0.01
@@ -50,7 +50,7 @@ func (p *pass) consolidate() {
 	}
 	targets := p.targets(Underutilized)
 	targets = slices.DeleteFunc(targets, p.goesAfterItsJobs)
-	slices.SortStableFunc(targets, func(a, b *snapshot.Node) int { return cmp.Compare(fullness(a), fullness(b)) })
+	slices.SortStableFunc(targets, func(a, b *snapshot.Node) int { return cmp.Compare(a.Fullness(), b.Fullness()) })
 	next := settled{at: p.Now, key: p.settingsKey(), waste: p.wasteOf(targets), kept: map[string]Verdict{}}
 	examined := slices.Concat(candidates, adopted)
 	recent := next.key == last.key && p.Now.Sub(last.at) < refresh
@@ -89,7 +89,10 @@ func (p *pass) weigh(candidates, targets []*snapshot.Node) (worthwhile []*snapsh
 	for _, nodes := range lo.PartitionBy(candidates, func(n *snapshot.Node) *snapshot.Pool { return n.Pool }) {
 		pool := nodes[0].Pool
 		bill := billOf(lo.Filter(pool.Nodes, func(n *snapshot.Node, _ int) bool { return serving(n) }))
-		waste := p.mostSaving(nodes, targets) / max(noise, bill)
+		waste := p.wasteOf(nodes) / max(noise, bill)
+		if !p.costs.churns { // a plan is worth its time only where it is seldom made
+			waste = p.mostSaving(nodes, targets) / max(noise, bill)
+		}
 		p.costs.waste[pool] = waste
 		// A target layout is followed to its end on the terms on which it was set, although each move leaves less
 		// waste.
@@ -98,11 +101,12 @@ func (p *pass) weigh(candidates, targets []*snapshot.Node) (worthwhile []*snapsh
 				p.costs.waste[pool] = max(p.costs.waste[pool], c.waste)
 			}
 		}
+		// Where pods churn, waste comes and goes, so only a fall in demand shows that the last move is out of date.
+		movesAgain := lo.Ternary(p.costs.churns, p.costs.shrunk, waste >= movingAgainWaste)
 		for _, n := range nodes {
 			switch {
-			case waste < movingAgainWaste && movedLately(n, p.Now) > 0:
-				p.keep(n, because(KeptSmallSaving, "some of its pods were moved within the hour, and NodePool %s "+
-					"could save less than %g%% of its price", pool.Name, 100*movingAgainWaste))
+			case !movesAgain && movedLately(n, p.Now) > 0:
+				p.keep(n, because(KeptSmallSaving, "some of its pods were moved within the hour"))
 			case p.costs.worth(n) <= 0:
 				p.keep(n, because(KeptSmallSaving, "it costs $%.4f an hour, and no saving is expected to last long "+
 					"enough to pay for moving its pods", n.Bill()))
@@ -183,7 +187,7 @@ func (p *pass) keepAdopted(adopted []*snapshot.Node, saving float64) {
 		p.keep(n, because(KeptAdopted,
 			"Karpenter launched it; with the annotation %s=true on their pools, such nodes would cost about $%.0f a "+
 				"month less",
-			marks.ConsolidateAdopted, p.round.AdoptedSaving*hoursPerMonth))
+			marks.ConsolidateAdopted, p.round.AdoptedSaving*catalog.HoursPerMonth))
 	}
 }
 

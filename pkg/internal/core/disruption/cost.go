@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -18,15 +19,27 @@ const (
 	// evictionHours is the price of evicting an ordinary pod or moving a volume, as so long of what the pool pays for
 	// an average pod.
 	evictionHours = 1.0
+	// Where pods churn, that price rises once easyShare of them have been moved within the hour, up to mostWeariness
+	// times. Fewer than fewPods count as that many.
+	easyShare     = 0.05
+	mostWeariness = 4
+	fewPods       = 100
 	// overlapHours is about how long a move pays for both a node and the room that its pods go to.
 	overlapHours = 0.025
 	// hourWaste is the share of a pool's price that, once it is waste, is expected to stay so for an hour.
 	hourWaste = 0.12
 	// longestLife is the most that a saving is expected to last, in hours. It also holds where there is no clock.
 	longestLife = 72.0
+	// Where pods churn, a saving is expected to last churningLife, plus these shares of what the pods' age and the
+	// pool's waste would promise at rest. That is up to trendLife times as long while demand falls, or as short while
+	// it rises.
+	churningLife  = 0.7
+	churningAge   = 0.15
+	churningWaste = 0.35
+	trendLife     = 2.0
 	// restingLife is the life from which pods count as being at rest.
 	restingLife = 4.0
-	// movedShare is how much of an average pod's price a move must save for each pod that it moves a second time.
+	// movedShare is how much of an average pod's price a move must save for each resting pod that it moves again.
 	movedShare = 0.35
 	// What a node strands is put at the price of so many average pods, and at most at these shares of the price of an
 	// average node and of the pool.
@@ -62,7 +75,11 @@ type load struct {
 	cost float64
 	// cpu and memory are what those pods ask for.
 	cpu, memory float64
+	// lasting and jobs split their bulk by whether they run to completion.
+	lasting, jobs float64
 }
+
+func (l load) jobShare() float64 { return l.jobs / max(noise, l.lasting+l.jobs) }
 
 func loadOf(n *snapshot.Node) load {
 	var l load
@@ -71,6 +88,11 @@ func loadOf(n *snapshot.Node) load {
 			l.cpu, l.memory = l.cpu+float64(pod.Requests.At(resources.CPU)),
 				l.memory+float64(pod.Requests.At(resources.Memory))
 			l.pods, l.attachments, l.cost = l.pods+1, l.attachments+pod.Attachments, l.cost+podCost(pod.Object)
+			if eviction.RunsToCompletion(pod.Object) {
+				l.jobs += bulk(pod)
+			} else {
+				l.lasting += bulk(pod)
+			}
 		}
 	}
 	return l
@@ -87,18 +109,22 @@ type costs struct {
 	rates map[*snapshot.Pool]float64
 	// waste is the share of a pool's price that planning its candidates again would save.
 	waste map[*snapshot.Pool]float64
-	// trend is the share by which demand grows in an hour. It is negative if demand falls.
-	trend float64
-	// quiet is true if the cluster's pods seldom change.
-	quiet bool
+	demand
+	// weariness is how many times its usual price an eviction has, for there having been many lately.
+	weariness float64
 }
 
-func newCosts(minSaving float64, now time.Time, successors *Successors) *costs {
-	return &costs{
-		successors: successors,
-		minSaving:  minSaving, now: now, hurdles: map[*snapshot.Node]float64{}, loads: map[*snapshot.Node]load{},
+func newCosts(snap *snapshot.Snapshot, minSaving float64, successors *Successors, d demand) *costs {
+	c := &costs{
+		minSaving: minSaving, now: snap.Now, successors: successors, demand: d, weariness: 1,
+		hurdles: map[*snapshot.Node]float64{}, loads: map[*snapshot.Node]load{},
 		rates: map[*snapshot.Pool]float64{}, waste: map[*snapshot.Pool]float64{},
 	}
+	if d.churns && !d.shrunk && d.trend > -1 {
+		moved := lo.SumBy(snap.Nodes, func(n *snapshot.Node) int { return movedLately(n, snap.Now) })
+		c.weariness = lo.Clamp(float64(moved)/(easyShare*float64(max(fewPods, snap.WorkloadPods))), 1, mostWeariness)
+	}
+	return c
 }
 
 func (c *costs) load(n *snapshot.Node) load {
@@ -120,8 +146,11 @@ func (c *costs) hurdle(n *snapshot.Node) float64 {
 		return hurdle
 	}
 	l, rate := c.load(n), c.rate(n.Pool)
-	once := overlapHours*n.Bill() + evictionHours*rate*(l.cost+float64(l.attachments))
-	hurdle := c.minSaving*n.Bill() + once/c.life(n) + movedShare*rate*float64(movedLately(n, c.now))
+	once := overlapHours*n.Bill() + evictionHours*c.weariness*rate*(l.cost+float64(l.attachments))
+	hurdle := c.minSaving*n.Bill() + once/c.life(n)
+	if !c.churns {
+		hurdle += movedShare * rate * float64(movedLately(n, c.now))
+	}
 	hurdle += outageSaving * float64(lo.CountBy(n.Pods(), func(pod *snapshot.Pod) bool {
 		return pod.Movable() && c.successors.CausesOutage(pod.Object)
 	}))
@@ -140,9 +169,6 @@ func (c *costs) life(n *snapshot.Node) float64 {
 		return longestLife
 	}
 	var stayed float64
-	if c.quiet && !c.asPlanned(n) || c.load(n).pods == 0 { // a node without pods has room for a buffer
-		stayed = restingLife
-	}
 	for _, pod := range n.Pods() {
 		if pod.Movable() {
 			since := lo.Latest(pod.Object.CreationTimestamp.Time, n.NodeClaim.CreationTimestamp.Time)
@@ -150,11 +176,15 @@ func (c *costs) life(n *snapshot.Node) float64 {
 		}
 	}
 	room := c.waste[n.Pool] / hourWaste
-	life := min(max(stayed, noise)+room*room, longestLife)
-	if c.trend > 0 { // rising demand takes the room up
-		life = min(life, max(c.waste[n.Pool], noise)/c.trend)
+	life := stayed + room*room
+	switch {
+	case c.load(n).pods == 0, !c.churns && !c.asPlanned(n): // a node without pods has room for a buffer
+		life += restingLife
+	case c.churns:
+		life = churningLife + churningAge*stayed + churningWaste*room*room
+		life *= math.Pow(trendLife, -lo.Clamp(c.trend, -1, 1))
 	}
-	return life
+	return min(max(life, noise), longestLife)
 }
 
 // asPlanned reports whether a node has lately been launched for pending pods, and has about as many still. A second

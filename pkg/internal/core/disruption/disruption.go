@@ -39,12 +39,14 @@ type Memory struct {
 type Forecast struct {
 	// Going names the nodes that this round or a later one is to remove. No pod should be sent to them.
 	Going sets.Set[string]
-	// Avoid names the nodes that new pods should keep off, so that they empty without evictions.
-	Avoid sets.Set[string]
+	// Avoid grades, by name, the nodes that new pods should keep off, so that they empty without evictions. A pod takes
+	// a node of the lowest grade that has room, and a scale-down takes the pods on those of the highest.
+	Avoid map[string]int
 	// Closed names those of them that must take no new pods at all.
 	Closed sets.Set[string]
 
 	churn   churn
+	demand  demand
 	layouts []targetLayout
 	settled settled
 }
@@ -116,15 +118,16 @@ func Decide(snap *snapshot.Snapshot, options Options, memory Memory) *Round {
 		session: solver.NewSession(snap), guard: NewGuard(snap), budgets: NewBudgets(snap),
 		ratings: newRatings(), decided: sets.New[*snapshot.Node](), replacements: sets.New[string](),
 	}
-	p.comebacks, p.costs = NewComebacks(snap, 0), newCosts(options.MinSaving, snap.Now, p.guard.successors)
+	p.comebacks = NewComebacks(snap, 0)
 	p.round = &Round{
 		Kept: map[string]Verdict{}, Eligible: map[Reason]int{}, Outdated: map[*snapshot.Node]Outdated{},
-		Forecast: Forecast{Going: sets.New[string](), Avoid: sets.New[string](), Closed: sets.New[string]()},
+		Forecast: Forecast{Going: sets.New[string](), Avoid: map[string]int{}, Closed: sets.New[string]()},
 		snap:     snap, base: p.session.Base(),
 	}
 	p.setAside()
 	p.round.Forecast.churn = memory.Forecast.churn.observe(snap, len(p.replacements)+len(p.decided) > 0)
-	p.costs.trend, p.costs.quiet = p.round.Forecast.churn.trend(snap.Now), !p.round.Forecast.churn.busy()
+	p.round.Forecast.demand = p.round.Forecast.churn.demand(snap.Now)
+	p.costs = newCosts(snap, options.MinSaving, p.guard.successors, p.round.Forecast.demand)
 	p.findOutdated()
 	p.repair()
 	p.expire()

@@ -68,7 +68,7 @@ func (p *pass) efficiency(n *snapshot.Node) float64 {
 		p.ratings.tariffs[m] = tariffOf(n.Pool, n.CapacityType)
 	}
 	if t, l := p.ratings.tariffs[m], p.costs.load(n); t[0] == 0 || n.Price == 0 {
-		rating = fullness(n)
+		rating = n.Fullness()
 	} else {
 		for i, most := range t {
 			rating = max(rating, blend(i, l.cpu, l.memory)/most/n.Bill())
@@ -90,12 +90,4 @@ func (p *pass) wasteOf(nodes []*snapshot.Node) (waste float64) {
 
 func (p *pass) worstFirst(a, b *snapshot.Node) int {
 	return cmp.Compare(p.efficiency(a), p.efficiency(b))
-}
-
-// fullness is the larger of the shares of a node's CPU and memory that are taken.
-func fullness(n *snapshot.Node) float64 {
-	share := func(dim int) float64 {
-		return float64(n.Sizes[0].Base.At(dim)) / float64(max(1, n.Sizes[0].Total.At(dim)))
-	}
-	return max(share(resources.CPU), share(resources.Memory))
 }

@@ -93,6 +93,10 @@ func (p *pass) follow(layout solver.Layout, nodes, targets []*snapshot.Node) boo
 			continue
 		}
 		tried = true
+		// Where pods churn, the layout's tight fit is worth less than keeping pods off the avoided nodes.
+		if p.costs.churns && !p.attempt(solver.Move{Remove: sources, Targets: targets}).keeps() {
+			continue
+		}
 		// Without targets, the pods that are meant for new nodes leave the room of later moves alone.
 		for _, move := range p.smallestMoves(solver.Move{Remove: sources, Prefer: places, Launch: true}) {
 			if p.attempt(move).keeps() {

@@ -83,7 +83,7 @@ func TestWindingDown(t *testing.T) {
 		round, state := Decide(build(tc.cluster...), defaults, Memory{}), "open"
 		if round.Forecast.Closed.Has("a") {
 			state = "closed"
-		} else if round.Forecast.Avoid.Has("a") {
+		} else if round.Forecast.Avoid["a"] > 0 {
 			state = "avoided"
 		}
 		if got := fmt.Sprint(summary(round), " ", state); got != tc.want {

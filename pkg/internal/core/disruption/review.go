@@ -13,6 +13,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/workload"
 )
 
 const (
@@ -46,6 +47,8 @@ type review struct {
 	guard   *Guard
 	budgets *Budgets
 	going   sets.Set[string]
+	// growing are the workloads that have a pod waiting for a node to start.
+	growing sets.Set[*workload.Workload]
 	// admitted counts the sources of the moves that have passed so far, by pool and reason.
 	admitted map[*snapshot.Pool]map[Reason]int
 }
@@ -62,8 +65,22 @@ func Review(snap *snapshot.Snapshot, options Options, memory Memory) []Step {
 		budgets: NewBudgets(snap),
 		going:   memory.Forecast.Going, admitted: map[*snapshot.Pool]map[Reason]int{},
 	}
+	r.growing = growingWorkloads(snap, r.session.Base())
 	r.guard.patient = true // the moves use PodDisruptionBudgets up themselves
 	return lo.Map(moves, func(u *Underway, _ int) Step { return r.step(u) })
+}
+
+func growingWorkloads(snap *snapshot.Snapshot, pending *solver.Result) sets.Set[*workload.Workload] {
+	waiting := lo.FlatMap(pending.New, func(n *solver.NewNode, _ int) []*snapshot.Pod { return n.Pods })
+	for _, gain := range pending.Existing {
+		if !open(gain.Node) {
+			waiting = append(waiting, gain.Pods...)
+		}
+	}
+	return sets.New(lo.FilterMap(waiting, func(pod *snapshot.Pod, _ int) (*workload.Workload, bool) {
+		w := snap.Workloads.Of(pod.Object)
+		return w, w != nil && pod.Node == nil
+	})...)
 }
 
 func (r *review) step(u *Underway) Step {
@@ -205,7 +222,10 @@ func open(n *snapshot.Node) bool {
 // evictions returns the pods that can go now, and the sources that have none left to move.
 func (r *review) evictions(u *Underway, result *solver.Result) (evict []solver.Gain, finished []*snapshot.Node) {
 	for _, gain := range result.Existing {
-		pods := lo.Filter(gain.Pods, func(pod *snapshot.Pod, _ int) bool { return r.evictable(pod) })
+		pods := lo.Filter(gain.Pods, func(pod *snapshot.Pod, _ int) bool {
+			// A sibling that waits for a new node could take the successor's room, and leave it to wait instead.
+			return r.evictable(pod) && (Reason(u.Reason) != Underutilized || !r.growing.Has(r.Workloads.Of(pod.Object)))
+		})
 		// A destination that is closed at its attach limit is about to be opened for these pods.
 		if len(pods) > 0 && open(gain.Node) &&
 			(!marks.AtAttachLimit(gain.Node.Object) || u.planned[pods[0].Name] != gain.Node.Name) {

@@ -63,6 +63,23 @@ func describe(step Step) string {
 	return strings.Join(parts, ", ") + "."
 }
 
+func TestAMoveForPriceWaitsWhileASiblingAwaitsItsNode(t *testing.T) {
+	sibling := fixture.Pod("sibling").With(inReplicaSet).Selects(corev1.LabelTopologyZone + "=zone-b")
+	stranger := fixture.Pod("stranger").Selects(corev1.LabelTopologyZone + "=zone-b")
+	hopeless := fixture.Pod("sibling", "cpu=999").With(inReplicaSet)
+	rest := []any{pool(), node("b", "c.8"), pods(1, "a").With(inReplicaSet), pods(1, "b").With(inReplicaSet)}
+	for name, tc := range map[string]roundCase{
+		"a sibling waits":         {[]any{rest, node("a", "c.2", moving(Underutilized)), sibling}, "."},
+		"another workload's does": {[]any{rest, node("a", "c.2", moving(Underutilized)), stranger}, "evict 1 to b."},
+		"no node would help it":   {[]any{rest, node("a", "c.2", moving(Underutilized)), hopeless}, "evict 1 to b."},
+		"drift does not wait":     {[]any{rest, node("a", "c.2", moving(Drifted)), sibling}, "evict 1 to b."},
+	} {
+		if got := describe(Review(build(tc.cluster...), defaults, Memory{})[0]); got != tc.want {
+			t.Errorf("%s: got %q, want %q", name, got, tc.want)
+		}
+	}
+}
+
 func TestReview(t *testing.T) {
 	a := func(edits ...func(*marks.Removal)) []any { return node("a", "c.2", moving(Underutilized, edits...)) }
 	usedUp := pdb("on-a", 0)
@@ -247,7 +264,7 @@ func TestNextBatch(t *testing.T) {
 		snap := build(tc.cluster...)
 		batch := NextBatch(snap, Review(snap, defaults, Memory{}), Forecast{}, tc.steering, nil)
 		got := fmt.Sprintf("%d to %s, avoid %v, close %v",
-			len(batch.Evictions), batch.Evictions[0].To.Name, names(batch.Avoid), names(batch.Close))
+			len(batch.Evictions), batch.Evictions[0].To.Name, names(sets.KeySet(batch.Avoid)), names(batch.Close))
 		if got != tc.want {
 			t.Errorf("%s: got %q, want %q", name, got, tc.want)
 		}

@@ -109,10 +109,11 @@ func Calm(before, after int) bool {
 }
 
 // Confirmed reports whether a move may start, given what the round before foresaw. In a cluster that churns two rounds
-// seldom agree, so only an empty node waits for that there: the next pod may be on its way.
+// seldom agree, so only an empty node waits for that there, unless it was meant to empty: its next pod may be on the
+// way.
 func (m *Move) Confirmed(before Forecast, calm bool) bool {
 	for _, n := range m.Sources {
-		waits := m.Reason == Empty || m.Reason == Underutilized && !before.churn.busy()
+		waits := m.Reason == Empty && before.Avoid[n.Name] == 0 || m.Reason == Underutilized && !before.demand.churns
 		if n.NodeClaim == nil || waits && !before.Going.Has(n.Name) {
 			return false
 		}

@@ -32,7 +32,7 @@ func (p *pass) windDown(outdated []*snapshot.Node) {
 		if len(work) == 0 && (!closed(n) || verdict.Reason != KeptBudget) {
 			continue
 		}
-		p.round.Forecast.Avoid.Insert(n.Name)
+		p.round.Forecast.Avoid[n.Name] = topGrade
 		onlyNewWork := why.Reason != Drifted || lo.EveryBy(work, func(pod *snapshot.Pod) bool {
 			return pod.Object.CreationTimestamp.After(why.Since)
 		})

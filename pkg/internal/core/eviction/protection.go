@@ -80,9 +80,15 @@ type budget struct {
 func NewBudgets(all []*policyv1.PodDisruptionBudget) Budgets {
 	budgets := Budgets{}
 	for _, pdb := range all {
-		selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
-		if err != nil || pdb.Spec.Selector == nil {
+		if pdb.Spec.Selector == nil {
 			continue
+		}
+		selector := labels.SelectorFromValidatedSet(pdb.Spec.Selector.MatchLabels) // validating takes far longer
+		if len(pdb.Spec.Selector.MatchExpressions) > 0 {
+			var err error
+			if selector, err = metav1.LabelSelectorAsSelector(pdb.Spec.Selector); err != nil {
+				continue
+			}
 		}
 		under := label{namespace: pdb.Namespace}
 		for key, value := range pdb.Spec.Selector.MatchLabels {

@@ -6,13 +6,17 @@ import (
 	"time"
 )
 
+// AvoidTaints grade how much a node is to be avoided: it has the first so many. The scheduler counts the
+// PreferNoSchedule taints of each node, and prefers the node with the fewest.
+var AvoidTaints = [...]string{AvoidTaint, AvoidTaint + "-more", AvoidTaint + "-most"}
+
 // What berth writes while it removes nodes.
 const (
 	// Move, on a NodeClaim, holds an encoded Removal. On the claim's Node it holds the removal's ID, and is written and
 	// removed together with the disrupted taint: the node's pods are provided for, and nothing is launched for them.
 	Move = "berth.sh/move"
-	// AvoidTaint turns evicted pods away from the nodes that are not meant for them. Its effect is PreferNoSchedule, or
-	// NoSchedule while their volumes detach. With a value it is a Seal.
+	// AvoidTaint turns pods away from a node that is not meant for them. Its effect is PreferNoSchedule, or NoSchedule
+	// while the volumes of evicted pods detach. With a value it is a Seal.
 	AvoidTaint = "berth.sh/avoid"
 	// WindingDownTaint closes a node that is to be replaced once its work has ended.
 	WindingDownTaint = "berth.sh/winding-down"

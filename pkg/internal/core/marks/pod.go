@@ -13,8 +13,6 @@ const (
 	SuccessorFirst = "berth.sh/successor-first"
 	// DeletionCost is on a pod whose pod-deletion-cost berth has set, and has the same value.
 	DeletionCost = "berth.sh/deletion-cost"
-	// GoFirst is that value. It is the nearest to the default, so that any lower cost that a user sets outranks it.
-	GoFirst = "-1"
 
 	// detachedPrefix is put before a pod's pod-template-hash. Kubernetes' own hashes have no vowels.
 	detachedPrefix = "berth-"

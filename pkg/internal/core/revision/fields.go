@@ -18,6 +18,13 @@ import (
 // FieldsKey is the annotation of a claim that holds ClassFields, so that a drift can be traced to a field.
 const FieldsKey = "berth.sh/class-fields"
 
+// SelectorFields are, by the reason for a drift, the fields of a class that no longer select what a node has.
+var SelectorFields = map[string]string{
+	"AMIDrift": "amiSelectorTerms", "SubnetDrift": "subnetSelectorTerms",
+	"SecurityGroupDrift": "securityGroupSelectorTerms", "PlacementGroupDrift": "placementGroupSelector",
+	"CapacityReservationDrift": "capacityReservationSelectorTerms",
+}
+
 // ClassFields returns a short hash of each field that Class hashes, as "name=hash,...".
 func ClassFields(class *awsv1.EC2NodeClass) string {
 	var fields map[string]json.RawMessage

@@ -121,3 +121,11 @@ func (n *Node) Taints() []corev1.Taint { return n.taints }
 func (n *Node) selectedBy(selectors []requirements.Selector, tolerations []corev1.Toleration) bool {
 	return requirements.Untolerated(n.taints, tolerations, false) == nil && n.Matches(selectors...)
 }
+
+// Fullness is the larger of the shares of the node's CPU and memory that are taken.
+func (n *Node) Fullness() float64 {
+	share := func(dim int) float64 {
+		return float64(n.Sizes[0].Base.At(dim)) / float64(max(1, n.Sizes[0].Total.At(dim)))
+	}
+	return max(share(resources.CPU), share(resources.Memory))
+}

@@ -28,6 +28,8 @@ const keyVersion = "1"
 
 // Pod is a pod that is not finished.
 type Pod struct {
+	// class is nil unless it is bound.
+	class *podClass
 	// Name is "namespace/name".
 	Name   string
 	Object *corev1.Pod
@@ -70,6 +72,9 @@ func (p *Pod) Spare() bool { return p.Origin != nil && p.Origin.Spare }
 
 // Movable reports whether the pod, or a successor, needs another node when its own goes.
 func (p *Pod) Movable() bool {
+	if p.class != nil && p.class.settled { // a round asks many times, and this spares it reading each pod
+		return !p.Daemon
+	}
 	if p.Daemon || marks.Detached(p.Object) { // the successor of a detached pod exists already
 		return false
 	}

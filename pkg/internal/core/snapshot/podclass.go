@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 )
@@ -18,6 +19,8 @@ type podClass struct {
 	classInSnapshot
 	daemon, numbered     bool
 	namespace, daemonSet string
+	// settled pods are neither terminating nor detached.
+	settled bool
 	// amounts are the requests in the digest's space.
 	amounts  resources.Vector
 	presence topology.Presence
@@ -74,6 +77,7 @@ func (d *digest) join(bound *nodePods, pod *corev1.Pod) *podClass {
 	if c == nil {
 		c = new(own)
 		c.key, c.presence = string(d.key), topology.PresenceOf(pod)
+		c.settled = pod.DeletionTimestamp == nil && !marks.Detached(pod)
 		d.classes[c.key] = c
 	}
 	c.count++

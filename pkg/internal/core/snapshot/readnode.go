@@ -167,8 +167,8 @@ func (s *Snapshot) readState(n *Node) {
 				return t.MatchTaint(&taint)
 			}))
 		// The cordon's taint follows spec.unschedulable with a lag, so the field alone decides.
-		passing := []string{marks.HoldTaint, marks.AvoidTaint, marks.AttachLimit, corev1.TaintNodeUnschedulable}
-		if !starting && !slices.Contains(passing, taint.Key) {
+		passing := []string{marks.HoldTaint, marks.AttachLimit, corev1.TaintNodeUnschedulable}
+		if !starting && !slices.Contains(passing, taint.Key) && !slices.Contains(marks.AvoidTaints[:], taint.Key) {
 			n.taints = append(n.taints, taint)
 		}
 	}

@@ -34,15 +34,25 @@ func (p *podSet) countReplicas() {
 		}
 		return all
 	}
+	ofClass := map[*podClass][]*topology.Counter{}
+	countersInClass := func(c *podClass, pod *corev1.Pod) []*topology.Counter {
+		found, known := ofClass[c]
+		if !known {
+			if found = countersOf(pod); c != nil && !c.numbered {
+				ofClass[c] = found
+			}
+		}
+		return found
+	}
 	for _, pod := range p.placeable {
 		if !pod.Virtual() {
-			pod.replicas = countersOf(pod.Object)
+			pod.replicas = countersInClass(pod.class, pod.Object)
 		}
 	}
 	if budgets = eviction.NewBudgets(lo.Keys(counters)); len(budgets) == 0 {
 		return
 	}
-	ofClass := lo.Map(p.classes, func(c *podClass, _ int) []*topology.Counter { return countersOf(c.sample) })
+	byPlace := lo.Map(p.classes, func(c *podClass, _ int) []*topology.Counter { return countersInClass(c, c.sample) })
 	for _, node := range p.Nodes {
 		node.Member = slices.Clip(node.Member) // it may be a topology class's
 		for _, r := range node.residents {
@@ -51,7 +61,7 @@ func (p *podSet) countReplicas() {
 			case c.numbered:
 				node.Member = append(node.Member, countersOf(r.object)...)
 			default:
-				node.Member = append(node.Member, ofClass[c.place]...)
+				node.Member = append(node.Member, byPlace[c.place]...)
 			}
 		}
 		for _, pod := range node.nominated {

@@ -18,7 +18,7 @@ func (n *Node) Pods() []*Pod {
 			pod, held := &block[i], &n.usage.Pods[i]
 			pod.Name, pod.Object, pod.Node, pod.Daemon, pod.Requests = r.name, r.object, n, r.class.daemon,
 				n.requests[r.class]
-			pod.Drivers, pod.Attachments, n.pods[i] = held.Drivers, held.Attachments, pod
+			pod.Drivers, pod.Attachments, pod.class, n.pods[i] = held.Drivers, held.Attachments, r.class, pod
 		}
 	})
 	return n.pods

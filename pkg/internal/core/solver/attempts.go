@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 )
@@ -19,6 +21,8 @@ type attempt struct {
 	surcharges surcharges
 	// mostPods, unless it is zero, limits the pods that the packer puts on one node.
 	mostPods int
+	// nodeCost is added to the price of each node when the packer chooses, so that fewer and larger ones win.
+	nodeCost float64
 	// funds is the multiple of the unused commitments that the packer may spend.
 	funds float64
 }
@@ -59,7 +63,7 @@ func (r *run) makeAttempts(resumed, waiting []*podInfo) {
 		r.useCommitments()
 		return outcome{len(unplaced(r.pods)), r.cost()}
 	}
-	current := try(attempt{place: (*run).placeAll, funds: 1})
+	current := try(attempt{place: (*run).placeAll, funds: 1, nodeCost: lo.FromPtr(r.move).NodeCost})
 	for _, retry := range retries {
 		if next, flawed := retry.next(r, r.attempt, resumed, waiting); flawed {
 			last, before := r.attempt, current
@@ -112,11 +116,15 @@ const (
 	largeCluster        = 200
 	largestShare        = 0.15
 	smallerNodesPremium = 0.01
+	// nodeShare is the share of such a plan's price that it is worth to have one node fewer.
+	nodeShare = 0.0015
 )
 
 // withSmallerNodes is for a plan with a node so large that its loss would be an outage.
 func withSmallerNodes(r *run, a attempt, _, _ []*podInfo) (attempt, bool) {
 	a.mostPods = int(largestShare * float64(r.snap.WorkloadPods))
+	// Small nodes have the most pod slots for their price, so under this limit the packer would buy many.
+	a.nodeCost = max(a.nodeCost, nodeShare*r.price())
 	return a, r.snap.WorkloadPods >= largeCluster && slices.ContainsFunc(r.fresh, a.tooLarge)
 }
 

@@ -105,9 +105,7 @@ func (r *run) binTypesOf(sub *subproblem, class offeringClass, classID int) []bi
 		for _, room := range rooms {
 			next := binType{template: class.template, offer: offer, offeringClass: class.offers}
 			price := class.template.Offers[offer].Price + class.template.Extras(offer, sub.milliCPU(&room))
-			if r.move != nil {
-				price += r.move.NodeCost
-			}
+			price += r.attempt.nodeCost
 			next.bin = packer.Bin{Price: price + nodeSurcharge, Room: room, OfferingClass: classID, Charges: charges}
 			unbeaten := func(bt binType) bool { return !sub.beaten(&bt.bin, binTypes) }
 			priced = r.coveredBins(priced[:0], next, sub.problem.Accounts)

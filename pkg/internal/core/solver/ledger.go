@@ -34,7 +34,7 @@ type ledger struct {
 	left     []int64
 	// capsLeft is the least that the caps have had left between moves.
 	capsLeft [capCount]int64
-	// pastCaps is by how much the cluster is past them.
+	// pastCaps is by how much the cluster is past them, until a move under way has had to count that.
 	pastCaps [capCount]int64
 	// pools holds the account of each pool's first limit.
 	pools        map[*snapshot.Pool]int
@@ -86,7 +86,7 @@ func (l *ledger) beginMove(underway bool) {
 	for account := range capCount {
 		l.capsLeft[account] = min(l.capsLeft[account], l.left[account])
 		if l.left[account] = l.capsLeft[account]; underway {
-			l.left[account] -= l.pastCaps[account]
+			l.left[account], l.pastCaps[account] = l.left[account]-l.pastCaps[account], 0
 		}
 	}
 }

@@ -53,7 +53,7 @@ type Destination struct {
 // the packer cannot express.
 func (s *Session) Rearrange(q Rearrangement) Layout {
 	r := s.newRun(nil, nil, s.snap.Settings.Preferences != snapshot.WhenFree)
-	r.move = &Move{Launch: true, CapacityTypes: q.CapacityTypes, NodeCost: q.NodeCost}
+	r.move, r.attempt.nodeCost = &Move{Launch: true, CapacityTypes: q.CapacityTypes}, q.NodeCost
 	batches := r.tiedBatches(q.Candidates)
 	if len(batches) == 0 {
 		return nil

@@ -178,7 +178,7 @@ func (r *run) placeOnTarget(q *queue, p *podInfo) bool {
 		}
 		if found++; r.move == nil {
 			best, bestAllocation = n, allocation
-		} else if score := n.appeal(p.shape.FullRequests); score > bestScore {
+		} else if score := r.appeal(n, p.shape.FullRequests); score > bestScore {
 			best, bestAllocation, bestScore = n, allocation, score
 		}
 	}
@@ -227,12 +227,17 @@ func (c *cluster) tryPut(p *podInfo, n *nodeInfo, as fit.Pod) bool {
 	return rejection.Fits()
 }
 
-// appeal is likeness, which is from 0 to 1, less 1 if the pod would add to the node's surplus CPU credits.
-func (n *nodeInfo) appeal(need resources.Vector) float64 {
-	if n.extrasWith(need.At(resources.CPU)) > n.extrasWith(0) {
-		return n.likeness(need) - 1
+// appeal is likeness, which is from 0 to 1, less 1 if the move shuns the node, and 2 if the pod would add to its
+// surplus CPU credits.
+func (r *run) appeal(n *nodeInfo, need resources.Vector) float64 {
+	appeal := n.likeness(need)
+	if n.Existing != nil && r.move.Shunned.Has(n.Existing.Name) {
+		appeal--
 	}
-	return n.likeness(need)
+	if n.extrasWith(need.At(resources.CPU)) > n.extrasWith(0) {
+		appeal -= 2
+	}
+	return appeal
 }
 
 // likeness is the cosine between a pod and the node's free room, each as shares of the node's size.

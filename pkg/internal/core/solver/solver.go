@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/fit"
@@ -86,6 +87,7 @@ func placePending(snap *snapshot.Snapshot, preferences bool) *Session {
 		r = s.newRun(nil, s.nodes, preferences)
 	}
 	r.placeChunks(s.base)
+	r.addHeadroom()
 	r.report(s.base)
 	s.base.finish()
 	s.base.LowerBound = s.lowerBound(s.base.New)
@@ -141,6 +143,8 @@ type Move struct {
 	Urgency Urgency
 	// Targets are the existing nodes that may take pods. Among those that suit a pod alike, the earlier wins.
 	Targets []*snapshot.Node
+	// Shunned names the targets that take a pod only if no other does.
+	Shunned sets.Set[string]
 	// Prefer puts pods on these nodes first, where the rules allow.
 	Prefer map[*snapshot.Pod]*snapshot.Node
 	// Launch allows new nodes, of any capacity type unless CapacityTypes lists some.

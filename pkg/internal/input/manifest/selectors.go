@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/revision"
 )
 
 // selection is what the changed selectors of a class would find, as far as can be told without AWS.
@@ -83,14 +84,15 @@ func reselect(old, class *awsv1.EC2NodeClass) selection {
 }
 
 func (s selection) driftOf(claim *v1.NodeClaim) (reason, message string) {
-	changed := "EC2NodeClass " + s.class + " has changed in spec."
 	switch {
 	case s.keepsImage != nil && !s.keepsImage(claim.Status.ImageID):
-		return "AMIDrift", changed + "amiSelectorTerms"
+		reason = "AMIDrift"
 	case s.groupsChange:
-		return "SecurityGroupDrift", changed + "securityGroupSelectorTerms"
+		reason = "SecurityGroupDrift"
 	case s.keepsZone != nil && !s.keepsZone(claim.Labels[corev1.LabelTopologyZone]):
-		return "SubnetDrift", changed + "subnetSelectorTerms"
+		reason = "SubnetDrift"
+	default:
+		return "", ""
 	}
-	return "", ""
+	return reason, "EC2NodeClass " + s.class + " has changed in spec." + revision.SelectorFields[reason]
 }

@@ -34,12 +34,12 @@ func within[T metav1.Object](namespaces sets.Set[string], objects []T) []T {
 	return slices.DeleteFunc(objects, func(object T) bool { return !namespaces.Has(object.GetNamespace()) })
 }
 
-// SetDeletionCost gives a pod berth's deletion cost or takes it off, unless the pod has changed meanwhile. The patch
-// names its keys, because a cached pod has lost the annotations of others.
-func (c *Cluster) SetDeletionCost(ctx context.Context, pod *corev1.Pod, goFirst bool) error {
+// SetDeletionCost gives a pod a deletion cost of berth's, or with "" takes it off, unless the pod has changed
+// meanwhile. The patch names its keys, because a cached pod has lost the annotations of others.
+func (c *Cluster) SetDeletionCost(ctx context.Context, pod *corev1.Pod, cost string) error {
 	annotations := map[string]any{marks.DeletionCost: nil}
-	if goFirst {
-		annotations[marks.DeletionCost], annotations[corev1.PodDeletionCost] = marks.GoFirst, marks.GoFirst
+	if cost != "" {
+		annotations[marks.DeletionCost], annotations[corev1.PodDeletionCost] = cost, cost
 	} else if pod.Annotations[corev1.PodDeletionCost] == pod.Annotations[marks.DeletionCost] {
 		annotations[corev1.PodDeletionCost] = nil
 	}

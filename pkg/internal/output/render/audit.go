@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/berth-autoscaler/berth/pkg/catalog"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/audit"
 )
 
@@ -24,7 +25,7 @@ var causeTitles = map[string]string{
 	"MoreFamilies": "More instance types",
 }
 
-func monthly(perHour float64) string { return printer.Sprintf("$%.0f", perHour*hoursPerMonth) }
+func monthly(perHour float64) string { return printer.Sprintf("$%.0f", perHour*catalog.HoursPerMonth) }
 
 // bar is an amount by the month, and its share of the longest in its chart.
 type bar struct {

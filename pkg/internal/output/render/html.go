@@ -11,6 +11,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/berth-autoscaler/berth/pkg/catalog"
 	"github.com/berth-autoscaler/berth/pkg/plan"
 )
 
@@ -76,7 +77,7 @@ func (v *View) figures() []figure {
 		figures = append(figures, figure{number(len(v.Removed)), "to remove"})
 	}
 	return append(figures, figure{number(v.placed()), "pods placed"}, figure{number(len(v.Unplaced)), "unplaced"},
-		figure{signed(v.change(), 2), "an hour"}, figure{signed(v.change()*hoursPerMonth, 0), "a month"})
+		figure{signed(v.change(), 2), "an hour"}, figure{signed(v.change()*catalog.HoursPerMonth, 0), "a month"})
 }
 
 func (v *View) zones() []*zone {

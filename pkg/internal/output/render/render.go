@@ -14,10 +14,9 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"github.com/berth-autoscaler/berth/pkg/catalog"
 	"github.com/berth-autoscaler/berth/pkg/plan"
 )
-
-const hoursPerMonth = 730
 
 // View is a plan, with what helps to word it.
 type View struct {
@@ -132,7 +131,7 @@ func (v *View) tally() string {
 	}
 	if len(v.Nodes)+len(v.Removed) > 0 {
 		parts = append(parts, fmt.Sprintf("%s/hour (about %s/month)",
-			signed(v.change(), 4), signed(v.change()*hoursPerMonth, 0)))
+			signed(v.change(), 4), signed(v.change()*catalog.HoursPerMonth, 0)))
 	}
 	return "Plan: " + strings.Join(parts, ", ") + "."
 }
@@ -219,7 +218,7 @@ func (v *View) rolloutSummary() []string {
 	}
 	lines = append(lines,
 		printer.Sprintf("The bill goes from $%.4f to $%.4f an hour (%s a month).", r.BillBeforePerHour,
-			r.BillAfterPerHour, signed((r.BillAfterPerHour-r.BillBeforePerHour)*hoursPerMonth, 0)))
+			r.BillAfterPerHour, signed((r.BillAfterPerHour-r.BillBeforePerHour)*catalog.HoursPerMonth, 0)))
 	for _, doubt := range r.Unknown {
 		lines = append(lines, "Not judged: "+doubt+".")
 	}

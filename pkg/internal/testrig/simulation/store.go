@@ -115,10 +115,11 @@ func (s *store) create(object client.Object) {
 }
 
 func (s *store) update(old, next client.Object) {
-	if spec := field(old, "Spec"); !reflect.DeepEqual(spec.Addr().Interface(), field(next, "Spec").Addr().Interface()) {
+	pod, isPod := next.(*corev1.Pod)
+	binding := isPod && pod.Spec.NodeName != old.(*corev1.Pod).Spec.NodeName // which leaves the generation alone
+	if !binding && !reflect.DeepEqual(field(old, "Spec").Addr().Interface(), field(next, "Spec").Addr().Interface()) {
 		next.SetGeneration(old.GetGeneration() + 1)
 	}
-	_, isPod := next.(*corev1.Pod)
 	s.commit(next, !isPod && next.GetDeletionTimestamp() != nil && len(next.GetFinalizers()) == 0)
 }
 

@@ -2,9 +2,11 @@ package disruption
 
 import (
 	"slices"
+	"strconv"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/workload"
 )
@@ -22,12 +24,13 @@ func addUpToTwo(names []string, name string) []string {
 	return names
 }
 
-// GoFirst returns the pods that a scale-down should take first: those on the nodes that new pods avoid. It leaves out
-// a ReplicaSet that would then be on one node, or in one zone where it has two.
-func GoFirst(snap *snapshot.Snapshot, forecast Forecast) sets.Set[*snapshot.Pod] {
-	chosen, places := sets.New[*snapshot.Pod](), map[*workload.Workload]*replicaPlaces{}
+// DeletionCosts has a scale-down take first the pods on the nodes that new pods avoid most. It leaves out a ReplicaSet
+// that would then be on one node, or in one zone where it has two, and a pod whose cost someone else has set. The
+// costs are the nearest to the default, so that a user's outrank them.
+func DeletionCosts(snap *snapshot.Snapshot, forecast Forecast) map[*snapshot.Pod]string {
+	costs, places := map[*snapshot.Pod]string{}, map[*workload.Workload]*replicaPlaces{}
 	if len(forecast.Avoid) == 0 {
-		return chosen
+		return costs
 	}
 	for _, n := range snap.Nodes {
 		for _, pod := range n.Pods() {
@@ -39,7 +42,7 @@ func GoFirst(snap *snapshot.Snapshot, forecast Forecast) sets.Set[*snapshot.Pod]
 				places[w] = &replicaPlaces{}
 			}
 			at := places[w]
-			if at.zones = addUpToTwo(at.zones, n.Zone); forecast.Avoid.Has(n.Name) {
+			if at.zones = addUpToTwo(at.zones, n.Zone); forecast.Avoid[n.Name] > 0 {
 				at.avoided = append(at.avoided, pod)
 			} else if serving(n) {
 				at.keptNodes, at.keptZones = addUpToTwo(at.keptNodes, n.Name), addUpToTwo(at.keptZones, n.Zone)
@@ -48,8 +51,12 @@ func GoFirst(snap *snapshot.Snapshot, forecast Forecast) sets.Set[*snapshot.Pod]
 	}
 	for _, at := range places {
 		if len(at.keptNodes) == 2 && len(at.keptZones) == len(at.zones) {
-			chosen.Insert(at.avoided...)
+			for _, pod := range at.avoided {
+				if has := pod.Object.Annotations; has[corev1.PodDeletionCost] == has[marks.DeletionCost] {
+					costs[pod] = strconv.Itoa(-forecast.Avoid[pod.Node.Name])
+				}
+			}
 		}
 	}
-	return chosen
+	return costs
 }
