@@ -19,11 +19,11 @@ const (
 	// evictionHours is the price of evicting an ordinary pod or moving a volume, as so long of what the pool pays for
 	// an average pod.
 	evictionHours = 1.0
-	// Where pods churn, that price rises once easyShare of them have been moved within the hour, up to mostWeariness
-	// times. Fewer than fewPods count as that many.
-	easyShare     = 0.05
-	mostWeariness = 4
-	fewPods       = 100
+	// Where pods churn, that price rises once easyShare of them have been moved within the hour, or easyShareInAFall
+	// if demand falls far or fast, up to mostWeariness times. Fewer than fewPods count as that many.
+	easyShare, easyShareInAFall = 0.05, 0.15
+	mostWeariness               = 4
+	fewPods                     = 100
 	// overlapHours is about how long a move pays for both a node and the room that its pods go to.
 	overlapHours = 0.025
 	// hourWaste is the share of a pool's price that, once it is waste, is expected to stay so for an hour.
@@ -120,9 +120,10 @@ func newCosts(snap *snapshot.Snapshot, minSaving float64, successors *Successors
 		hurdles: map[*snapshot.Node]float64{}, loads: map[*snapshot.Node]load{},
 		rates: map[*snapshot.Pool]float64{}, waste: map[*snapshot.Pool]float64{},
 	}
-	if d.churns && !d.shrunk && d.trend > -1 {
+	if d.churns {
+		easy := lo.Ternary(d.shrunk || d.trend <= -1, easyShareInAFall, easyShare)
 		moved := lo.SumBy(snap.Nodes, func(n *snapshot.Node) int { return movedLately(n, snap.Now) })
-		c.weariness = lo.Clamp(float64(moved)/(easyShare*float64(max(fewPods, snap.WorkloadPods))), 1, mostWeariness)
+		c.weariness = lo.Clamp(float64(moved)/(easy*float64(max(fewPods, snap.WorkloadPods))), 1, mostWeariness)
 	}
 	return c
 }

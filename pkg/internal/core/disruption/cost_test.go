@@ -87,8 +87,8 @@ func TestAnEvictionCostsMoreAfterManyAndLessWhileDemandFalls(t *testing.T) {
 		"after a few":          {hurdle(5, steady), 1},
 		"after twice as many":  {hurdle(10, steady), 2},
 		"after very many":      {hurdle(30, steady), 4},
-		"if demand has shrunk": {hurdle(30, demand{churns: true, shrunk: true}), 1},
-		"while it falls":       {hurdle(30, demand{churns: true, trend: -3}), 0.5},
+		"if demand has shrunk": {hurdle(30, demand{churns: true, shrunk: true}), 2},
+		"while it falls":       {hurdle(15, demand{churns: true, trend: -3}), 0.5},
 		"while it rises":       {hurdle(0, demand{churns: true, trend: 3}), 2},
 	} {
 		if times := tc.got / usual; math.Abs(times/tc.times-1) > 0.05 {
