@@ -306,6 +306,15 @@ func TestRunnersUp(t *testing.T) {
 	}
 }
 
+func TestASmallerTypeLosesToHeadroom(t *testing.T) {
+	snap := f.Snapshot(f.Pool("a"), f.Node("n", "c.4", "zone-a").Of("a"), f.Pod("p").On("n"))
+	r := &NodeReport{NodeSummary: NodeSummary{InstanceType: "c.4", PricePerHour: 0.16}}
+	lo.Must0(r.compare(snap, snap.Templates[0], snap.Node("n").Pods(), true, nil))
+	if got := r.RunnersUp[0]; got.InstanceType != "c.2" || !strings.Contains(got.Cause, "room for more pods") {
+		t.Errorf("the first runner-up is %+v", got)
+	}
+}
+
 func TestWhatKeepsANode(t *testing.T) {
 	large := func() f.NodeBuilder { return f.Node("n", "m.32", "zone-a") }
 	protected := f.Pod("p").On("n").With(func(p *corev1.Pod) {

@@ -51,8 +51,9 @@ func Node(in snapshot.Input, q NodeQuestion) (*NodeReport, error) {
 		round := disruption.Decide(snap, q.Disruption, q.Memory)
 		r.Disruption, r.Outdated = disruptionOf(round, node), round.Outdated[node].Message
 	}
+	var intent marks.Intent
 	if node.NodeClaim != nil {
-		intent, _ := marks.IntentOf(node.NodeClaim.Annotations)
+		intent, _ = marks.IntentOf(node.NodeClaim.Annotations)
 		r.LaunchedFor, r.Decision = intent.For, intent.Wave
 	}
 	pods := lo.Reject(node.Pods(), func(pod *snapshot.Pod, _ int) bool { return pod.Daemon })
@@ -63,7 +64,7 @@ func Node(in snapshot.Input, q NodeQuestion) (*NodeReport, error) {
 			}
 		}
 	}
-	return r, r.compare(snap, templateOf(node), pods, q.Versus)
+	return r, r.compare(snap, templateOf(node), pods, intent.Headroom, q.Versus)
 }
 
 func plannedNode(snap *snapshot.Snapshot, q NodeQuestion) (*NodeReport, error) {
@@ -71,7 +72,7 @@ func plannedNode(snap *snapshot.Snapshot, q NodeQuestion) (*NodeReport, error) {
 	for _, node := range solver.Solve(snap).New {
 		if names = append(names, node.Name); node.Name == q.Name {
 			r := &NodeReport{NodeSummary: *summarisePlanned(node)}
-			return r, r.compare(snap, node.Template, slices.Concat(node.Pods, node.Chunks), q.Versus)
+			return r, r.compare(snap, node.Template, slices.Concat(node.Pods, node.Chunks), node.Headroom, q.Versus)
 		}
 	}
 	return nil, &NotFoundError{"node", q.Name, names}

@@ -30,6 +30,8 @@ type contest struct {
 	// overhead is what DaemonSet pods take on the pool's first offering. It stands in for those that the pool does not
 	// allow.
 	overhead resources.Vector
+	// headroom is true if the node was planned with room for more pods.
+	headroom bool
 }
 
 // rule is a cause that spares only some offerings.
@@ -49,9 +51,9 @@ type entry struct {
 
 // compare fills in the pods and the runners-up. The template may be nil.
 func (r *NodeReport) compare(
-	snap *snapshot.Snapshot, template *snapshot.NodeTemplate, pods []*snapshot.Pod, versus []string,
+	snap *snapshot.Snapshot, template *snapshot.NodeTemplate, pods []*snapshot.Pod, headroom bool, versus []string,
 ) error {
-	c := &contest{snap: snap, template: template, node: &r.NodeSummary, need: needOf(pods)}
+	c := &contest{snap: snap, template: template, node: &r.NodeSummary, need: needOf(pods), headroom: headroom}
 	r.Pods = lo.Map(pods, func(pod *snapshot.Pod, _ int) string { return pod.Name })
 	r.Workloads, r.Needs = snapshot.Workloads(pods, 5), needs(snap.Space, c.need)
 	if template == nil || r.PricePerHour == 0 || len(pods) == 0 && len(versus) == 0 {
@@ -184,6 +186,8 @@ func (c *contest) onPrice(offer offerings.Offer) string {
 		return "it costs the same; of such types the newest generation is planned"
 	case offer.CapacityType == v1.CapacityTypeSpot:
 		return "it would do, but a spot launch chooses among many types, for spare capacity as well as price"
+	case c.headroom:
+		return "it would do, but the node was planned with room for more pods, as its pool kept growing"
 	case c.node.Progress == PlannedProgress:
 		return "it is large enough, but a preference, spread, limit or minValues rules it out"
 	}

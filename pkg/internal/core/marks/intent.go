@@ -25,6 +25,8 @@ type Intent struct {
 	// Contested says that pods which the plan put on older nodes could take this node's room, so it is steered even
 	// alone.
 	Contested bool `json:"contested,omitempty"`
+	// Headroom says that the type was chosen for the pods that were expected next too.
+	Headroom bool `json:"headroom,omitempty"`
 	// Drivers are the CSI drivers that must register before the node opens.
 	Drivers []string `json:"drivers,omitempty"`
 	// DeviceDrivers must have published the node's ResourceSlices by then.

@@ -51,7 +51,7 @@ func (n *NewNode) intent(wave string) marks.Intent {
 	intent := marks.Intent{
 		Wave: wave, InstanceType: n.InstanceType, Zone: n.Zone, Price: n.Price, Pods: map[string]int{},
 		For:    snapshot.Workloads(pods, 3),
-		Beside: n.beside,
+		Beside: n.beside, Headroom: n.Headroom,
 	}
 	for _, pod := range pods {
 		if pod.Shape.Devices != nil {

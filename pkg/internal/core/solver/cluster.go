@@ -43,6 +43,8 @@ type nodeInfo struct {
 	pods []*podInfo
 	// boughtFor is the most pods that the node has had.
 	boughtFor int
+	// enlarged is true of a new node that has room for the pods that are expected next.
+	enlarged bool
 	// resumed counts, by key, the pods that have taken up the node's earlier plan.
 	resumed map[string]int
 }

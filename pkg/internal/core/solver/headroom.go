@@ -111,5 +111,6 @@ func (r *run) enlarge(n *nodeInfo, next growth) {
 			best, least = p, p.price()-worth(offer)
 		}
 	}
+	n.enlarged = best.offer != n.offer
 	r.equip(n, best)
 }

@@ -35,6 +35,12 @@ func TestANewNodeHasRoomForMoreWhileItsPoolKeepsGrowing(t *testing.T) {
 	}
 	anyType := func() fixture.PoolBuilder { return pool("p", family+" In c", zone+" In zone-a") }
 	p, web, growing := anyType(), pod("web"), grown(3, time.Minute, 7)
+	for plans, want := range map[int]bool{2: false, 3: true} {
+		claim := solve(clock, p, grown(plans, time.Minute, 7), web).New[0].NodeClaim("new", "wave")
+		if intent, _ := marks.IntentOf(claim.Annotations); intent.Headroom != want {
+			t.Errorf("after %d plans the claim records headroom as %t", plans, intent.Headroom)
+		}
+	}
 	exact := then("+ p c.2 zone-a: web")
 	checkOutcomes(t, map[string]outcome{
 		"three plans in a row":     {given(clock, p, growing, web), then("+ p c.4 zone-a: web")},

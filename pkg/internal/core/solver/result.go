@@ -62,6 +62,8 @@ type NewNode struct {
 	Pods, Chunks      []*snapshot.Pod
 	// Options is the number of offerings that the claim allows.
 	Options int
+	// Headroom is true if its type was chosen for the pods that are expected next too.
+	Headroom bool
 	// Template and Offer are the planned offering, and Need what the pods take of it.
 	Template *snapshot.NodeTemplate
 	Offer    int
@@ -130,8 +132,8 @@ func (r *run) report(result *Result) {
 		result.Extras += n.extrasWith(0)
 		node := &NewNode{
 			Pool: n.template.Pool, InstanceType: offer.Type.Name, Zone: offer.Zone, CapacityType: offer.CapacityType,
-			Price: offer.Price,
-			Pods:  pods[n], Template: n.template, Offer: n.offer, Need: slices.Clone(n.Used),
+			Price: offer.Price, Headroom: n.enlarged,
+			Pods: pods[n], Template: n.template, Offer: n.offer, Need: slices.Clone(n.Used),
 			space: r.snap.Space, choice: r.widen(n, (offer.Price+priceTolerance)*headroom), relaxed: n.relaxed,
 		}
 		for _, other := range node.choice.offers {

@@ -62,7 +62,7 @@ func (c *Cluster) CreateAll(ctx context.Context, claims []*v1.NodeClaim, reason 
 			cmp.Or(claim.Annotations[v1.AnnotationMinValuesRelaxed], "false")).Inc()
 		log.FromContext(ctx).Info("created nodeclaim", "decision-id", intent.Wave, "NodeClaim", logging.Ref(claim),
 			"NodePool", logging.Named(pool), "reason", reason, "instance-type", intent.InstanceType,
-			"zone", intent.Zone,
+			"zone", intent.Zone, "headroom", intent.Headroom,
 			"price-per-hour", intent.Price, "pods", lo.Sum(lo.Values(intent.Pods)), "for", intent.For)
 		return nil
 	})
