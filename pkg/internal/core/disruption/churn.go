@@ -72,8 +72,10 @@ func (c churn) observe(snap *snapshot.Snapshot, moving bool) churn {
 	return c
 }
 
+func (c churn) busy() bool { return len(c) > leastChanges }
+
 func (c churn) demand(now time.Time) demand {
-	if len(c) <= leastChanges {
+	if !c.busy() {
 		return demand{}
 	}
 	peak := lo.MaxBy(c, func(a, b podChange) bool { return a.lasting > b.lasting })

@@ -46,7 +46,6 @@ type Forecast struct {
 	Closed sets.Set[string]
 
 	churn   churn
-	demand  demand
 	layouts []targetLayout
 	settled settled
 }
@@ -109,6 +108,8 @@ type pass struct {
 	decided sets.Set[*snapshot.Node]
 	// replacements are the claims that moves under way have launched.
 	replacements sets.Set[string]
+	// avoided names the nodes that the last round had new pods keep off.
+	avoided sets.Set[string]
 }
 
 // Decide makes one round. The snapshot must have been built ForMoves.
@@ -117,6 +118,7 @@ func Decide(snap *snapshot.Snapshot, options Options, memory Memory) *Round {
 		Snapshot: snap, options: options, memory: memory,
 		session: solver.NewSession(snap), guard: NewGuard(snap), budgets: NewBudgets(snap),
 		ratings: newRatings(), decided: sets.New[*snapshot.Node](), replacements: sets.New[string](),
+		avoided: sets.KeySet(memory.Forecast.Avoid),
 	}
 	p.comebacks = NewComebacks(snap, 0)
 	p.round = &Round{
@@ -126,8 +128,7 @@ func Decide(snap *snapshot.Snapshot, options Options, memory Memory) *Round {
 	}
 	p.setAside()
 	p.round.Forecast.churn = memory.Forecast.churn.observe(snap, len(p.replacements)+len(p.decided) > 0)
-	p.round.Forecast.demand = p.round.Forecast.churn.demand(snap.Now)
-	p.costs = newCosts(snap, options.MinSaving, p.guard.successors, p.round.Forecast.demand)
+	p.costs = newCosts(snap, options.MinSaving, p.guard.successors, p.round.Forecast.churn.demand(snap.Now))
 	p.findOutdated()
 	p.repair()
 	p.expire()

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/samber/lo"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
@@ -153,7 +152,7 @@ func independent(sources []*snapshot.Node, bought []*solver.NewNode) [][]*snapsh
 func (p *pass) attempt(move solver.Move) Verdict {
 	sources, worth := move.Remove, p.costs.worth(move.Remove...)
 	// A node that takes pods cannot go for an hour, so those that should go next take them last.
-	move.Shunned = sets.KeySet(p.memory.Forecast.Avoid)
+	move.Shunned = p.avoided
 	move.NodeCost = p.costs.nodeCost(sources)
 	move.CapacityTypes, move.MaxPrice = p.options.capacityTypes(sources), worth
 	result := p.session.Try(move)

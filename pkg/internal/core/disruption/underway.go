@@ -113,7 +113,7 @@ func Calm(before, after int) bool {
 // way.
 func (m *Move) Confirmed(before Forecast, calm bool) bool {
 	for _, n := range m.Sources {
-		waits := m.Reason == Empty && before.Avoid[n.Name] == 0 || m.Reason == Underutilized && !before.demand.churns
+		waits := m.Reason == Empty && before.Avoid[n.Name] == 0 || m.Reason == Underutilized && !before.churn.busy()
 		if n.NodeClaim == nil || waits && !before.Going.Has(n.Name) {
 			return false
 		}
