@@ -40,7 +40,9 @@ func (r *run) addHeadroom() {
 	if len(r.fresh) == 0 || r.limited || r.snap.Now.IsZero() {
 		return
 	}
-	for pool, nodes := range lo.GroupBy(r.fresh, func(n *nodeInfo) *snapshot.Pool { return n.template.Pool }) {
+	// Pools share the caps and commitments, so their order must be the same in every solve.
+	for _, nodes := range lo.PartitionBy(r.fresh, func(n *nodeInfo) *snapshot.Pool { return n.template.Pool }) {
+		pool := nodes[0].template.Pool
 		if !keepsGrowing(pool, r.snap.Now) {
 			continue
 		}
