@@ -43,7 +43,7 @@ func (c *Controller) advance(ctx context.Context) error {
 	if waiting, err := c.awaitBatch(ctx); waiting || err != nil {
 		return err
 	}
-	snap, err := c.snapshot(ctx)
+	snap, err := c.snapshot(ctx, true)
 	if err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func staying(n *snapshot.Node) bool {
 
 // marked reports whether a node has a detached pod, or has not been deleted and bears any other trace of a move.
 func marked(n *snapshot.Node) bool {
-	return slices.ContainsFunc(n.Pods(), disruption.IsDetached) ||
+	return slices.ContainsFunc(n.Pods(), (*snapshot.Pod).Detached) ||
 		staying(n) && (chosen(n) || n.Object != nil && avoidanceOf(n.Object).closed)
 }
 

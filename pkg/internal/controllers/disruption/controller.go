@@ -94,12 +94,12 @@ func (c *Controller) Reconcile(ctx context.Context, _ reconcile.Request) (reconc
 }
 
 // snapshot holds no lock, so that no amount of thought here delays a launch.
-func (c *Controller) snapshot(ctx context.Context) (*snapshot.Snapshot, error) {
+func (c *Controller) snapshot(ctx context.Context, onlyUnderway bool) (*snapshot.Snapshot, error) {
 	input, err := c.cluster.Input(ctx)
 	if err != nil {
 		return nil, err
 	}
-	input.ForMoves = true
+	input.ForMoves, input.Underway = true, onlyUnderway
 	return snapshot.Build(input), nil
 }
 

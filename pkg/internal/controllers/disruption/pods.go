@@ -31,7 +31,7 @@ func (c *Controller) settleDetached(ctx context.Context, l *ledger) error {
 	var errs []error
 	for _, n := range l.snap.Nodes {
 		for _, pod := range n.Pods() {
-			if !disruption.IsDetached(pod) {
+			if !pod.Detached() {
 				continue
 			}
 			var err error

@@ -26,7 +26,7 @@ import (
 
 // round decides, and starts what the round before it foresaw.
 func (c *Controller) round(ctx context.Context) error {
-	snap, err := c.snapshot(ctx)
+	snap, err := c.snapshot(ctx, false)
 	if err != nil {
 		return err
 	}

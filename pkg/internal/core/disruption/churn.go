@@ -7,7 +7,6 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 )
 
@@ -42,22 +41,13 @@ type demand struct {
 
 // observe returns the churn with this snapshot added. While nodes are being removed, it takes only the changes that
 // cannot be due to that.
-func (c churn) observe(snap *snapshot.Snapshot, moving bool) churn {
+func (c churn) observe(snap *snapshot.Snapshot, loads loads, moving bool) churn {
 	now := podChange{at: snap.Now, pods: snap.WorkloadPods}
 	for _, n := range snap.Nodes {
-		own := movedLately(n, snap.Now) > 0
-		for _, pod := range n.Pods() {
-			created := pod.Object.CreationTimestamp.Time
-			if !pod.Daemon && !own {
-				now.newest = lo.Latest(now.newest, created)
-			}
-			switch {
-			case !pod.Movable():
-			case eviction.RunsToCompletion(pod.Object):
-				now.newestJob = lo.Latest(now.newestJob, created)
-			default:
-				now.lasting += bulk(pod)
-			}
+		l := loads[n]
+		now.lasting, now.newestJob = now.lasting+l.lasting, lo.Latest(now.newestJob, l.newestJob)
+		if l.moved == 0 {
+			now.newest = lo.Latest(now.newest, l.newest)
 		}
 	}
 	last, known := lo.Last(c)

@@ -105,7 +105,7 @@ func (p *pass) weigh(candidates, targets []*snapshot.Node) (worthwhile []*snapsh
 		movesAgain := lo.Ternary(p.costs.churns, p.costs.shrunk, waste >= movingAgainWaste)
 		for _, n := range nodes {
 			switch {
-			case !movesAgain && movedLately(n, p.Now) > 0:
+			case !movesAgain && p.costs.load(n).moved > 0:
 				p.keep(n, because(KeptSmallSaving, "some of its pods were moved within the hour"))
 			case p.costs.worth(n) <= 0:
 				p.keep(n, because(KeptSmallSaving, "it costs $%.4f an hour, and no saving is expected to last long "+

@@ -2,16 +2,12 @@ package disruption
 
 import (
 	"math"
-	"strconv"
 	"time"
 
 	"github.com/samber/lo"
-	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/eviction"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
-	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 )
 
@@ -54,57 +50,13 @@ const (
 	noise = 1e-9
 )
 
-// podCost weighs an eviction: 1 for an ordinary pod, and from 0 to 10 by its priority and deletion cost.
-func podCost(pod *corev1.Pod) float64 {
-	cost := 1.0
-	if text, ok := pod.Annotations[corev1.PodDeletionCost]; ok {
-		if deletion, err := strconv.ParseInt(text, 10, 32); err == nil {
-			cost += math.Ldexp(float64(deletion), -27)
-		}
-	}
-	if pod.Spec.Priority != nil {
-		cost += math.Ldexp(float64(*pod.Spec.Priority), -25)
-	}
-	return min(max(cost, 0), 10)
-}
-
-// load is what it takes to clear a node.
-type load struct {
-	pods, attachments int
-	// cost is the sum of the pods' costs.
-	cost float64
-	// cpu and memory are what those pods ask for.
-	cpu, memory float64
-	// lasting and jobs split their bulk by whether they run to completion.
-	lasting, jobs float64
-}
-
-func (l load) jobShare() float64 { return l.jobs / max(noise, l.lasting+l.jobs) }
-
-func loadOf(n *snapshot.Node) load {
-	var l load
-	for _, pod := range n.Pods() {
-		if pod.Movable() {
-			l.cpu, l.memory = l.cpu+float64(pod.Requests.At(resources.CPU)),
-				l.memory+float64(pod.Requests.At(resources.Memory))
-			l.pods, l.attachments, l.cost = l.pods+1, l.attachments+pod.Attachments, l.cost+podCost(pod.Object)
-			if eviction.RunsToCompletion(pod.Object) {
-				l.jobs += bulk(pod)
-			} else {
-				l.lasting += bulk(pod)
-			}
-		}
-	}
-	return l
-}
-
 // costs weighs savings against disruption, and remembers its sums.
 type costs struct {
 	minSaving  float64
 	now        time.Time
 	successors *Successors
 	hurdles    map[*snapshot.Node]float64
-	loads      map[*snapshot.Node]load
+	loads      loads
 	// rates is a pool's price for each unit of disruption.
 	rates map[*snapshot.Pool]float64
 	// waste is the share of a pool's price that planning its candidates again would save.
@@ -114,28 +66,21 @@ type costs struct {
 	weariness float64
 }
 
-func newCosts(snap *snapshot.Snapshot, minSaving float64, successors *Successors, d demand) *costs {
+func newCosts(snap *snapshot.Snapshot, loads loads, minSaving float64, successors *Successors, d demand) *costs {
 	c := &costs{
 		minSaving: minSaving, now: snap.Now, successors: successors, demand: d, weariness: 1,
-		hurdles: map[*snapshot.Node]float64{}, loads: map[*snapshot.Node]load{},
+		hurdles: map[*snapshot.Node]float64{}, loads: loads,
 		rates: map[*snapshot.Pool]float64{}, waste: map[*snapshot.Pool]float64{},
 	}
 	if d.churns {
 		easy := lo.Ternary(d.shrunk || d.trend <= -1, easyShareInAFall, easyShare)
-		moved := lo.SumBy(snap.Nodes, func(n *snapshot.Node) int { return movedLately(n, snap.Now) })
+		moved := lo.SumBy(snap.Nodes, func(n *snapshot.Node) int { return loads[n].moved })
 		c.weariness = lo.Clamp(float64(moved)/(easy*float64(max(fewPods, snap.WorkloadPods))), 1, mostWeariness)
 	}
 	return c
 }
 
-func (c *costs) load(n *snapshot.Node) load {
-	l, known := c.loads[n]
-	if !known {
-		l = loadOf(n)
-		c.loads[n] = l
-	}
-	return l
-}
+func (c *costs) load(n *snapshot.Node) load { return c.loads[n] }
 
 // empty reports whether a node has no pod whose eviction would cost anything.
 func (c *costs) empty(n *snapshot.Node) bool { return c.load(n).cost == 0 }
@@ -150,7 +95,7 @@ func (c *costs) hurdle(n *snapshot.Node) float64 {
 	once := overlapHours*n.Bill() + evictionHours*c.weariness*rate*(l.cost+float64(l.attachments))
 	hurdle := c.minSaving*n.Bill() + once/c.life(n)
 	if !c.churns {
-		hurdle += movedShare * rate * float64(movedLately(n, c.now))
+		hurdle += movedShare * rate * float64(l.moved)
 	}
 	hurdle += outageSaving * float64(lo.CountBy(n.Pods(), func(pod *snapshot.Pod) bool {
 		return pod.Movable() && c.successors.CausesOutage(pod.Object)
@@ -192,20 +137,8 @@ func (c *costs) life(n *snapshot.Node) float64 {
 // plan for them would differ from the first by little more than chance.
 func (c *costs) asPlanned(n *snapshot.Node) bool {
 	intent, planned := marks.IntentOf(n.NodeClaim.Annotations)
-	return planned && c.now.Sub(n.NodeClaim.CreationTimestamp.Time) < churnWindow && movedLately(n, c.now) == 0 &&
+	return planned && c.now.Sub(n.NodeClaim.CreationTimestamp.Time) < churnWindow && c.load(n).moved == 0 &&
 		10*c.load(n).pods >= 8*lo.Sum(lo.Values(intent.Pods))
-}
-
-// movedLately counts the pods of a node that a move has brought there within the hour. Without a clock it is 0.
-func movedLately(n *snapshot.Node, now time.Time) int {
-	if n.NodeClaim == nil || now.IsZero() {
-		return 0
-	}
-	arrivals := marks.ArrivalsOf(n.NodeClaim.Annotations, now)
-	if len(arrivals) == 0 {
-		return 0
-	}
-	return lo.CountBy(n.Pods(), func(pod *snapshot.Pod) bool { return lo.HasKey(arrivals, pod.NameHash()) })
 }
 
 func (c *costs) rate(pool *snapshot.Pool) float64 {

@@ -32,7 +32,7 @@ func tookPod(ago time.Duration) nodeEdit {
 
 // churning is the memory of a cluster whose pods have often changed, and were lately at peak times their present size.
 func churning(snap *snapshot.Snapshot, peak float64) Memory {
-	present := churn{}.observe(snap, false)[0]
+	present := churn{}.observe(snap, loadsOf(snap), false)[0]
 	present.at = now.Add(-10 * time.Minute)
 	changes := slices.Repeat(churn{present}, leastChanges+1)
 	changes[0].lasting *= peak
@@ -79,7 +79,7 @@ func TestAnEvictionCostsMoreAfterManyAndLessWhileDemandFalls(t *testing.T) {
 			c.Annotations[marks.Received] = arrivals.Encode()
 		}
 		snap := build(pool(), node("a", "c.2"), pods(1, "a"), node("b", "c.32", tookPods), pods(30, "b"))
-		return newCosts(snap, 0, NewGuard(snap).successors, d).hurdle(snap.Node("a"))
+		return newCosts(snap, loadsOf(snap), 0, NewGuard(snap).successors, d).hurdle(snap.Node("a"))
 	}
 	steady := demand{churns: true}
 	usual := hurdle(0, steady)
@@ -116,7 +116,7 @@ func TestAClusterChurnsByWhatBerthDidNotDo(t *testing.T) {
 			snap := build(pool(), node("a", "c.32"), pods(10+i*tc.growth, "a"),
 				fixture.Pod("new").On("a").With(createdAgo(age)).With(tc.newest))
 			snap.Now = now.Add(-age)
-			c = c.observe(snap, tc.moving)
+			c = c.observe(snap, loadsOf(snap), tc.moving)
 		}
 		if got := c.demand(now); got.churns != tc.churn || got.trend > 0 != (tc.growth > 0) {
 			t.Errorf("%s: demand is %+v", name, got)

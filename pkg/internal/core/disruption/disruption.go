@@ -127,8 +127,9 @@ func Decide(snap *snapshot.Snapshot, options Options, memory Memory) *Round {
 		snap:     snap, base: p.session.Base(),
 	}
 	p.setAside()
-	p.round.Forecast.churn = memory.Forecast.churn.observe(snap, len(p.replacements)+len(p.decided) > 0)
-	p.costs = newCosts(snap, options.MinSaving, p.guard.successors, p.round.Forecast.churn.demand(snap.Now))
+	loads := loadsOf(snap)
+	p.round.Forecast.churn = memory.Forecast.churn.observe(snap, loads, len(p.replacements)+len(p.decided) > 0)
+	p.costs = newCosts(snap, loads, options.MinSaving, p.guard.successors, p.round.Forecast.churn.demand(snap.Now))
 	p.findOutdated()
 	p.repair()
 	p.expire()
@@ -210,7 +211,7 @@ func (p *pass) targets(reason Reason) []*snapshot.Node {
 		if !serving(n) || p.decided.Has(n) || p.round.Forecast.Going.Has(n.Name) || p.ImpairedZones[n.Zone] != "" {
 			return true
 		}
-		return reason != Drifted && n.Pool != nil && QuietIn(n, p.Now) > 0 && movedLately(n, p.Now) == 0
+		return reason != Drifted && n.Pool != nil && QuietIn(n, p.Now) > 0 && p.costs.load(n).moved == 0
 	})
 }
 

@@ -91,12 +91,12 @@ func (g *Guard) podWaits(n *snapshot.Node, began time.Time) (waits []Wait) {
 	var others []*snapshot.Pod
 	for _, pod := range n.Pods() {
 		object := pod.Object
-		refusal, passing := g.pdbs.Refusal(object)
+		refusal, passing := g.pdbs().Refusal(object)
 		switch {
 		case pod.Daemon && !eviction.Drainable(object):
 		case object.DeletionTimestamp != nil && len(object.Finalizers) > 0:
 			waits = append(waits, finalizerWait("Pod "+pod.Name, object, object.Finalizers))
-		case IsDetached(pod):
+		case pod.Detached():
 			waits = append(waits, Wait{WaitsForSuccessor, "Pod " + pod.Name,
 				"pod " + pod.Name + " runs until its successor is ready", began, ""})
 		case eviction.Protected(object, g.snap.Now):
@@ -104,7 +104,7 @@ func (g *Guard) podWaits(n *snapshot.Node, began time.Time) (waits []Wait) {
 				Wait{KeptDoNotDisrupt, "Pod " + pod.Name, g.checkPod(pod, podAnnotation).Message, began,
 					"wait for the pod to end, or remove the annotation"})
 		case refusal != "":
-			pdb := g.pdbs.Covering(object)[0]
+			pdb := g.pdbs().Covering(object)[0]
 			remedy := "lower its minAvailable, raise its maxUnavailable, or add a replica"
 			if passing {
 				remedy = "make its other pods ready, or " + remedy

@@ -21,7 +21,7 @@ import (
 type Guard struct {
 	snap   *snapshot.Snapshot
 	paused bool
-	pdbs   eviction.Budgets
+	pdbs   func() eviction.Budgets
 	// successors is asked only for the causes that a PodDisruptionBudget stops.
 	successors *Successors
 	// patient passes over a PodDisruptionBudget that is only used up for now.
@@ -126,8 +126,8 @@ func (g *Guard) checkPod(pod *snapshot.Pod, p protection) Verdict {
 			return because(KeptWindingDown, "pod %s runs to completion", pod.Name)
 		}
 	// A workload's pod that tolerates the taint is never evicted, and ends with its node all the same.
-	case p == podBudget && len(g.pdbs) > 0 && (!pod.Daemon || eviction.Drainable(pod.Object)):
-		if refusal, passing := g.pdbs.Refusal(pod.Object); refusal != "" && (!passing || !g.patient) &&
+	case p == podBudget && len(g.pdbs()) > 0 && (!pod.Daemon || eviction.Drainable(pod.Object)):
+		if refusal, passing := g.pdbs().Refusal(pod.Object); refusal != "" && (!passing || !g.patient) &&
 			!g.successors.MeetsBudget(pod.Object) {
 			return because(KeptPodBudget, "pod %s cannot be evicted: %s", pod.Name, refusal)
 		}

@@ -32,8 +32,8 @@ func (g *Guard) Holds(n *snapshot.Node) (holds []Hold) {
 		if !eviction.RunsToCompletion(pod.Object) {
 			add(g.checkPod(pod, lostWork), pod.Workload())
 		}
-		if _, passing := g.pdbs.Refusal(pod.Object); !passing {
-			for _, pdb := range g.pdbs.Covering(pod.Object) {
+		if _, passing := g.pdbs().Refusal(pod.Object); !passing {
+			for _, pdb := range g.pdbs().Covering(pod.Object) {
 				add(g.checkPod(pod, podBudget), pdb.Namespace+"/"+pdb.Name)
 			}
 		}

@@ -54,7 +54,7 @@ type review struct {
 }
 
 // Review checks every move under way against the cluster as it is now. Pending pods come first, then the older moves.
-// The snapshot must have been built ForMoves.
+// The snapshot must have been built ForMoves, if only for those Underway.
 func Review(snap *snapshot.Snapshot, options Options, memory Memory) []Step {
 	moves := MovesUnderway(snap)
 	if len(moves) == 0 {
@@ -168,7 +168,7 @@ func (r *review) objection(u *Underway) string {
 			return fmt.Sprintf("the Node or NodePool of %s is gone", n.Name)
 		case n.Object.Annotations[marks.Move] != u.ID || !eviction.HasTaint(n.Object, v1.TaintDisrupted):
 			return fmt.Sprintf("node %s is not tainted", n.Name)
-		case reason == Empty && loadOf(n).cost > 0:
+		case reason == Empty && loadOf(n, r.Now).cost > 0:
 			return fmt.Sprintf("node %s is no longer empty", n.Name)
 		}
 		if verdict := r.guard.Keeps(n, reason); verdict.keeps() {
@@ -237,7 +237,7 @@ func (r *review) evictions(u *Underway, result *solver.Result) (evict []solver.G
 		deadline := !Reason(u.Reason).effects()[podBudget].keeps(n)
 		waitsFor := func(pod *snapshot.Pod) bool {
 			awaits := r.guided(pod) && r.guard.successors.Next(pod.Object) == Await
-			return IsDetached(pod) || pod.Movable() && r.guided(pod) && (awaits || r.evictable(pod) || !deadline)
+			return pod.Detached() || pod.Movable() && r.guided(pod) && (awaits || r.evictable(pod) || !deadline)
 		}
 		if !slices.ContainsFunc(n.Pods(), waitsFor) {
 			finished = append(finished, n)
@@ -254,7 +254,7 @@ func (r *review) guided(pod *snapshot.Pod) bool {
 }
 
 func (r *review) evictable(pod *snapshot.Pod) bool {
-	refusal, _ := r.guard.pdbs.Refusal(pod.Object)
+	refusal, _ := r.guard.pdbs().Refusal(pod.Object)
 	next := r.guard.successors.Next(pod.Object)
 	return (next == Detach || next == Evict && refusal == "") && r.guided(pod) && !eviction.Protected(pod.Object, r.Now)
 }

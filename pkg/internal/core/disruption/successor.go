@@ -2,6 +2,7 @@ package disruption
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/samber/lo"
@@ -41,7 +42,7 @@ const (
 type Successors struct {
 	in    *snapshot.Input
 	index *workload.Index
-	pdbs  eviction.Budgets
+	pdbs  func() eviction.Budgets
 
 	// These are made on first use. leaving and optedOut hold the names of nodes.
 	leaving, optedOut sets.Set[string]
@@ -50,7 +51,8 @@ type Successors struct {
 
 // NewSuccessors reads the input's pods, nodes, pools, PVCs and PodDisruptionBudgets.
 func NewSuccessors(in *snapshot.Input, index *workload.Index) *Successors {
-	return &Successors{in: in, index: index, pdbs: eviction.NewBudgets(in.Budgets)}
+	pdbs := sync.OnceValue(func() eviction.Budgets { return eviction.NewBudgets(in.Budgets) })
+	return &Successors{in: in, index: index, pdbs: pdbs}
 }
 
 func (s *Successors) load() {
@@ -135,14 +137,14 @@ func (s *Successors) Next(pod *corev1.Pod) Handover {
 		case !s.leaving.Has(pod.Spec.NodeName) && s.index.HasReplicaSet(w):
 			return Reattach
 		}
-		refusal, _ := s.pdbs.Refusal(pod)
+		refusal, _ := s.pdbs().Refusal(pod)
 		return lo.Ternary(refusal == "" && s.served(w, pod), Evict, Await)
 	}
 	ready, _ := workload.Condition(pod, corev1.PodReady)
 	switch {
 	case !ready || w == nil || w.Wanted() == 0:
 		return Evict
-	case s.served(w, pod) && !s.pdbs.NeverAllows(pod), s.NoOverlap(pod) != "":
+	case s.served(w, pod) && !s.pdbs().NeverAllows(pod), s.NoOverlap(pod) != "":
 		return Evict
 	case s.index.SurgeLeft(w) <= 0:
 		return Await
@@ -168,7 +170,7 @@ func (s *Successors) served(w *workload.Workload, without *corev1.Pod) bool {
 
 // MeetsBudget reports whether a successor would let a pod go whose PodDisruptionBudget never does otherwise.
 func (s *Successors) MeetsBudget(pod *corev1.Pod) bool {
-	return marks.Detached(pod) || s.pdbs.NeverAllows(pod) && s.NoOverlap(pod) == ""
+	return marks.Detached(pod) || s.pdbs().NeverAllows(pod) && s.NoOverlap(pod) == ""
 }
 
 // CausesOutage reports whether moving a pod leaves its workload without one for a while.

@@ -88,7 +88,7 @@ func (p *pass) obstacle(n *snapshot.Node, reason Reason) Verdict {
 	case n.NodeClaim != nil && p.replacements.Has(n.NodeClaim.Name):
 		return because(KeptStarting, "it replaces a node that is on its way out")
 	}
-	if pod, found := lo.Find(n.Pods(), IsDetached); found {
+	if pod, found := lo.Find(n.Pods(), (*snapshot.Pod).Detached); found {
 		return because(KeptSuccessors, "pod %s waits for its successor", pod.Name)
 	}
 	if verdict := p.guard.Keeps(n, reason); verdict.keeps() {
@@ -116,9 +116,4 @@ func (p *pass) protected(n *snapshot.Node, reason Reason) bool {
 		p.round.Overdue = append(p.round.Overdue, Due{n, reason, verdict.Message})
 	}
 	return verdict.keeps()
-}
-
-// IsDetached reports whether a pod runs on while its successor starts.
-func IsDetached(pod *snapshot.Pod) bool {
-	return marks.Detached(pod.Object) && pod.Object.DeletionTimestamp == nil
 }

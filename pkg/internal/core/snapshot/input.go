@@ -131,4 +131,6 @@ type Input struct {
 	Now time.Time
 	// ForMoves also prepares the running pods to be placed elsewhere, which a solver.Session needs.
 	ForMoves bool
+	// Underway limits that to the nodes whose claims record a move, which is much quicker.
+	Underway bool
 }

@@ -72,7 +72,7 @@ func (p *Pod) Spare() bool { return p.Origin != nil && p.Origin.Spare }
 
 // Movable reports whether the pod, or a successor, needs another node when its own goes.
 func (p *Pod) Movable() bool {
-	if p.class != nil && p.class.settled { // a round asks many times, and this spares it reading each pod
+	if p.settled() {
 		return !p.Daemon
 	}
 	if p.Daemon || marks.Detached(p.Object) { // the successor of a detached pod exists already
@@ -81,6 +81,14 @@ func (p *Pod) Movable() bool {
 	owner := metav1.GetControllerOfNoCopy(p.Object)
 	return p.Object.DeletionTimestamp == nil || owner != nil && owner.Kind == "StatefulSet"
 }
+
+// Detached reports whether the pod runs on while its successor starts.
+func (p *Pod) Detached() bool {
+	return !p.settled() && marks.Detached(p.Object) && p.Object.DeletionTimestamp == nil
+}
+
+// settled spares a round, which asks many times, the reading of each pod.
+func (p *Pod) settled() bool { return p.class != nil && p.class.settled }
 
 // HeldNodeClaims names the NodeClaims whose marks.HoldTaint the pod tolerates, the latest first.
 func (p *Pod) HeldNodeClaims() []string {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
 )
 
@@ -36,7 +37,8 @@ func (p *podSet) readResidents(node *Node) {
 		}
 		p.classOf = append(p.classOf, c.place)
 	}
-	if node.Leaving || p.ForMoves {
+	moving := node.NodeClaim != nil && node.NodeClaim.Annotations[marks.Move] != ""
+	if node.Leaving || p.ForMoves && (moving || !p.Underway) {
 		for _, pod := range node.Pods() {
 			p.readMovable(pod)
 		}
