@@ -42,9 +42,7 @@ func (p *pass) avoidEmptiest() {
 	avoid := p.round.Forecast.Avoid
 	for _, pool := range p.Pools {
 		nodes := lo.Filter(pool.Nodes, func(n *snapshot.Node, _ int) bool { return open(n) && !p.decided.Has(n) })
-		slices.SortStableFunc(nodes, func(a, b *snapshot.Node) int {
-			return cmp.Compare(p.usefulness(a), p.usefulness(b))
-		})
+		p.sortToAvoid(nodes)
 		replicas := slices.ContainsFunc(nodes, func(n *snapshot.Node) bool {
 			return slices.ContainsFunc(n.Pods(), func(pod *snapshot.Pod) bool {
 				return !pod.Daemon && !eviction.RunsToCompletion(pod.Object)
@@ -63,6 +61,18 @@ func (p *pass) avoidEmptiest() {
 			}
 		}
 	}
+}
+
+// sortToAvoid puts first the nodes that new pods should avoid most. Among nodes that mostly run jobs those are the
+// newest: their use swings by the minute, and only an order that holds lets the last job of a node end.
+func (p *pass) sortToAvoid(nodes []*snapshot.Node) {
+	ofJobs := lo.MeanBy(nodes, func(n *snapshot.Node) float64 { return p.costs.load(n).jobShare() }) > 0.5
+	slices.SortStableFunc(nodes, func(a, b *snapshot.Node) int {
+		if ofJobs {
+			return b.Object.CreationTimestamp.Compare(a.Object.CreationTimestamp.Time)
+		}
+		return cmp.Compare(p.usefulness(a), p.usefulness(b))
+	})
 }
 
 // usefulness ranks nodes by how much they deserve new pods. Large nodes leave the least room unused, but being well

@@ -185,6 +185,25 @@ func TestNewPodsAreTurnedAwayFromTheNodesWithLeastOnThem(t *testing.T) {
 	}
 }
 
+func TestAmongJobsTheNewestNodeIsAvoidedMostHoweverFull(t *testing.T) {
+	for restarts, want := range map[corev1.RestartPolicy]string{
+		corev1.RestartPolicyNever: "new", corev1.RestartPolicyAlways: "old",
+	} {
+		cluster := []any{pool()}
+		for i, name := range []string{"old", "second", "third", "new"} {
+			joined := func(n *corev1.Node, _ *v1.NodeClaim) {
+				n.CreationTimestamp.Time = now.Add(time.Duration(i-4) * time.Hour)
+			}
+			cluster = append(cluster, node(name, "c.8", joined),
+				pods(2*i+1, name).With(doNotDisrupt).With(func(p *corev1.Pod) { p.Spec.RestartPolicy = restarts }))
+		}
+		snap := build(cluster...)
+		if avoid := Decide(snap, defaults, churning(snap, 1)).Forecast.Avoid; avoid[want] != topGrade {
+			t.Errorf("with restartPolicy %s the grades are %v, want the highest for %s", restarts, avoid, want)
+		}
+	}
+}
+
 func TestScaleDownsTakeThePodsOfAvoidedNodesFirst(t *testing.T) {
 	replica := func(on string) fixture.PodBuilder { return pods(1, on).With(inReplicaSet) }
 	costing := func(cost, berths string) []any {
