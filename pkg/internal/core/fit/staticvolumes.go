@@ -214,3 +214,29 @@ func (c *Cluster) NewNodeMayHaveVolumes(pod Pod) bool {
 			})
 	})
 }
+
+// OfferingsWithVolumes is what may be launched for a pod, less the places where one of its unbound claims could never
+// have had a volume.
+func (c *Cluster) OfferingsWithVolumes(pod *snapshot.Pod) *snapshot.OfferingSet {
+	allowed := c.Offerings(pod.Shape.Hard)
+	if len(pod.Volumes.Unbound) == 0 {
+		return allowed
+	}
+	return c.snap.OfferingSet(func(template *snapshot.NodeTemplate) bitset.Set {
+		offers := allowed.ByTemplate[template.ID]
+		for _, unbound := range pod.Volumes.Unbound {
+			if offers == nil || lo.HasKey(template.Pool.Supplies, unbound.Class) {
+				continue
+			}
+			served := bitset.New(len(template.Offers))
+			if unbound.Provisions {
+				served.Merge(template.Match(offers, unbound.Provisioning...))
+			}
+			for _, group := range c.stockOf(unbound.Available).inTemplate(template) {
+				served.Merge(group.offers)
+			}
+			offers = offers.And(served)
+		}
+		return offers
+	})
+}

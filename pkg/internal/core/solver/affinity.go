@@ -35,7 +35,7 @@ func (r *run) lookAhead(infos []*podInfo) search {
 	for shape, count := range pods {
 		for _, c := range shape.Rules.Counters() {
 			if votes[c] != nil {
-				for _, domain := range r.domainsOf(shape, c.Key) {
+				for _, domain := range r.domainsOf(shape, r.Offerings(shape), c.Key) {
 					votes[c][domain] += count
 				}
 			}
@@ -56,15 +56,14 @@ func (r *run) lookAhead(infos []*podInfo) search {
 	return s
 }
 
-// domainsOf lists the domains of a key in which a new node could hold the shape.
-func (r *run) domainsOf(shape *snapshot.Shape, key int) []int32 {
+// domainsOf lists the domains of a key in which one of the allowed offerings could hold the shape.
+func (r *run) domainsOf(shape *snapshot.Shape, allowed *snapshot.OfferingSet, key int) []int32 {
 	var domains []int32
 	for _, template := range r.snap.Templates {
 		for _, class := range template.TopologyClasses() {
 			domain := class.Location.Domains[key]
 			if domain != topology.NoDomain && !slices.Contains(domains, domain) &&
-				template.Cheapest(class.Offers.And(r.Offerings(shape).ByTemplate[template.ID]),
-					shape.FullRequests) >= 0 {
+				template.Cheapest(class.Offers.And(allowed.ByTemplate[template.ID]), shape.FullRequests) >= 0 {
 				domains = append(domains, domain)
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/topology"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/volume"
 )
 
 // queue holds the waiting pods of one shape, and how far the search for a node has come.
@@ -28,7 +29,6 @@ type queue struct {
 // settle offers each pod to step until no more can be placed. Those that are left give up one preference at a time,
 // and at last stop looking ahead to later pods and nodes.
 func (r *run) settle(pods []*podInfo, s search, step func(*queue, *podInfo) bool) {
-	spreads := func(p *podInfo) bool { return len(p.shape.Rules.Spread) > 0 }
 	for len(pods) > 0 {
 		before := len(pods)
 		pods = drain(r.queues(pods, s), step)
@@ -41,6 +41,14 @@ func (r *run) settle(pods []*podInfo, s search, step func(*queue, *podInfo) bool
 			return
 		}
 	}
+}
+
+func spreads(p *podInfo) bool { return len(p.shape.Rules.Spread) > 0 }
+
+func hasOneVolume(p *podInfo) bool {
+	return slices.ContainsFunc(p.pod.Volumes.Unbound, func(claim *volume.UnboundPVC) bool {
+		return claim.Available != nil && len(claim.Available.Volumes) == 1
+	})
 }
 
 // relax drops one preference of each pod that has any. A move that buys nothing may not drop one that a new node
@@ -64,7 +72,8 @@ func (r *run) queues(pods []*podInfo, s search) []*queue {
 		if len(p.pod.Volumes.Unbound) > 0 && r.move == nil && ruledOut[p.shape] == nil {
 			ruledOut[p.shape] = bitset.New(len(r.nodes))
 		}
-		if s.lastResort && len(p.pod.Volumes.Unbound) > 0 {
+		// A pod that has no choice of volume may have to wait for its spread, and must not hold up the others.
+		if len(p.pod.Volumes.Unbound) > 0 && (s.lastResort || spreads(p) && hasOneVolume(p)) {
 			queues = append(queues, &queue{search: s, shape: p.shape, pods: []*podInfo{p}, rank: r.rankOf(p.shape)})
 			continue
 		}

@@ -20,6 +20,10 @@ func TestSpread(t *testing.T) {
 	db := func(n string) []any {
 		return given(small("db-"+n).App("db").Spread(zone).Mounts(n), claim(n, "gp3").BoundIn("zone-a"))
 	}
+	unbound := func(n string) []any {
+		return given(small("db-"+n).App("db").Spread(zone).Mounts(n), claim(n, "static"),
+			fixture.Volume(n, "static", zone+" In zone-a"))
+	}
 	checkOutcomes(t, map[string]outcome{
 		"over every zone that a pool reaches": {
 			given(pool("p"), small("a").Spread(zone).Times(3)),
@@ -41,6 +45,10 @@ func TestSpread(t *testing.T) {
 		},
 		"and is not opened if that would strand pods": {
 			given(pool("p"), db("0"), db("1"), db("2"), small("web").Spread(zone).Times(2)),
+			then("+ p c.2 zone-a: db db db web web")},
+		"also if their volumes are not bound yet": {
+			given(pool("p"), class("static").By("kubernetes.io/no-provisioner"), unbound("0"), unbound("1"),
+				unbound("2"), small("web").Spread(zone).Times(2)),
 			then("+ p c.2 zone-a: db db db web web")},
 		"a lone replica joins a node that is bought anyway": {
 			given(pool("p"), small("a").Spread(zone), small("b").Selects(zone+"=zone-c")), then("+ p c.2 zone-c: a b")},

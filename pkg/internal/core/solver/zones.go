@@ -15,7 +15,7 @@ func (r *run) strandingZones(pods []*podInfo) []string {
 	reached := map[*topology.Counter][]int32{}
 	for _, p := range unplaced(pods) {
 		for _, spread := range p.shape.Hard.Rules.Spread {
-			if spread.Counter.Key == topology.Zone && len(p.shape.Constraints.Volumes) > 0 {
+			if spread.Counter.Key == topology.Zone && len(p.shape.Constraints.Volumes)+len(p.pod.Volumes.Unbound) > 0 {
 				reached[spread.Counter] = nil
 			}
 		}
@@ -23,11 +23,16 @@ func (r *run) strandingZones(pods []*podInfo) []string {
 	if len(reached) == 0 {
 		return nil
 	}
-	for _, alike := range lo.PartitionBy(pods, func(p *podInfo) *snapshot.Shape { return p.shape.Hard }) {
-		shape := alike[0].shape.Hard
-		for _, c := range shape.Rules.Member {
+	type reach struct {
+		shape   *snapshot.Shape
+		allowed *snapshot.OfferingSet
+	}
+	for _, pod := range lo.UniqMap(pods, func(p *podInfo, _ int) reach {
+		return reach{p.shape.Hard, r.OfferingsWithVolumes(p.pod)}
+	}) {
+		for _, c := range pod.shape.Rules.Member {
 			if domains, stranded := reached[c]; stranded {
-				reached[c] = append(domains, r.domainsOf(shape, topology.Zone)...)
+				reached[c] = lo.Union(domains, r.domainsOf(pod.shape, pod.allowed, topology.Zone))
 			}
 		}
 	}
