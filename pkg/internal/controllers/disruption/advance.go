@@ -53,7 +53,8 @@ func (c *Controller) advance(ctx context.Context) error {
 	c.hold(l, steps)
 	c.noteStalls(steps, snap.Now)
 
-	errs := []error{c.endBatch(ctx, snap), c.sweep(ctx, snap), c.settleDetached(ctx, l)}
+	c.endBatch(snap)
+	errs := []error{c.recordArrivals(ctx, snap), c.sweep(ctx, snap), c.settleDetached(ctx, l)}
 	for _, step := range steps {
 		if step.Undo != "" {
 			errs = append(errs, parallel.Contain(func() error { return c.undo(ctx, snap, step) }))

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/samber/lo"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/berth-autoscaler/berth/pkg/internal/core/disruption"
@@ -48,6 +50,8 @@ type Controller struct {
 	// busy is true while there may be a move under way, or a mark to take off.
 	busy  bool
 	batch *batch
+	// arriving are the successors of earlier batches that no claim records yet.
+	arriving sets.Set[types.UID]
 	// progress is when each move, by ID, was last seen to get anywhere.
 	progress map[string]time.Time
 	setbacks map[string]setback
@@ -66,8 +70,8 @@ type Controller struct {
 func New(cluster *state.Cluster, config Config) *Controller {
 	return &Controller{
 		cluster: cluster, config: config, busy: true, proven: map[marks.Workload]time.Time{},
-		downCounted: map[marks.Workload]time.Time{},
-		progress:    map[string]time.Time{}, setbacks: map[string]setback{}, refused: map[string]time.Time{},
+		downCounted: map[marks.Workload]time.Time{}, arriving: sets.New[types.UID](),
+		progress: map[string]time.Time{}, setbacks: map[string]setback{}, refused: map[string]time.Time{},
 	}
 }
 

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/samber/lo"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -20,7 +18,6 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	"github.com/berth-autoscaler/berth/pkg/internal/input/state"
 	"github.com/berth-autoscaler/berth/pkg/internal/output/events"
-	"github.com/berth-autoscaler/berth/pkg/internal/support/parallel"
 )
 
 // refusalPause lets other pods go first after an eviction was refused.
@@ -99,29 +96,6 @@ func (c *Controller) evictNext(ctx context.Context, l *ledger, steps []disruptio
 		}
 	}
 	return l.save(ctx)
-}
-
-// endBatch forgets the last batch, and records its successors on the claims of their nodes so that they stay there.
-func (c *Controller) endBatch(ctx context.Context, snap *snapshot.Snapshot) error {
-	b := c.batch
-	if c.batch = nil; b == nil {
-		return nil
-	}
-	arrived := func(pod *snapshot.Pod) bool { return b.successor(pod.Object) }
-	destinations := lo.Filter(snap.Nodes, func(n *snapshot.Node, _ int) bool {
-		return n.NodeClaim != nil && slices.ContainsFunc(n.Pods(), arrived)
-	})
-	return parallel.Each(ctx, destinations, func(n *snapshot.Node) error {
-		return editLatest(ctx, c.cluster, n.NodeClaim, state.Edit, func(claim *v1.NodeClaim) {
-			arrivals := marks.ArrivalsOf(claim.Annotations, snap.Now)
-			for _, pod := range n.Pods() {
-				if arrived(pod) {
-					arrivals[pod.NameHash()] = snap.Now.Unix()
-				}
-			}
-			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, marks.Received, arrivals.Encode())
-		})
-	})
 }
 
 // beginDrain takes a node out of its load balancers, and records that its move has begun to evict.

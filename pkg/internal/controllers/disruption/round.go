@@ -38,13 +38,16 @@ func (c *Controller) round(ctx context.Context) error {
 	foreseen, calm := c.forecast, disruption.Calm(c.pods, pods)
 	c.forecast, c.pods = round.Forecast, pods
 
-	moves := lo.Filter(round.Moves, func(move *disruption.Move, _ int) bool { return move.Confirmed(foreseen, calm) })
+	moves := lo.Filter(round.Moves, func(move *disruption.Move, _ int) bool {
+		early := move.Reason == disruption.Underutilized && slices.ContainsFunc(move.Sources, c.hasUnrecordedArrival)
+		return !early && move.Confirmed(foreseen, calm)
+	})
 	if !c.busy {
 		err = c.prepare(ctx, snap, disruption.NextBatch(snap, nil, c.forecast, c.config.Steering, nil))
 	}
 	l := c.openLedger(snap)
 	c.setDeletionCosts(ctx, snap)
-	return state.UnlessStale(errors.Join(err, c.windDown(ctx, snap, round),
+	return state.UnlessStale(errors.Join(err, c.recordArrivals(ctx, snap), c.windDown(ctx, snap, round),
 		l.save(ctx), c.act(ctx, l, round.Due, moves), c.report(ctx, snap, round), c.reportComebacks(ctx, l, round)))
 }
 

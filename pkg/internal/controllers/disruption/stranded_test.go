@@ -16,6 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/marks"
+	"github.com/berth-autoscaler/berth/pkg/internal/input/state"
 	"github.com/berth-autoscaler/berth/pkg/internal/testrig/controllertest"
 )
 
@@ -51,6 +53,9 @@ func (s *scene) awaitMove() (*v1.NodeClaim, time.Duration) {
 		if claim, found := lo.Find(s.Claims(), func(c *v1.NodeClaim) bool { return c.Name != s.claim.Name }); found {
 			return claim, s.Clock.Since(began)
 		}
+		// The pause is for where the rule against a second move gives way, so that rule is taken out.
+		s.Refresh(s.claim)
+		lo.Must(state.Edit(s.Ctx, s.Kube, s.claim, func(c *v1.NodeClaim) { delete(c.Annotations, marks.Received) }))
 	}
 	s.t.Fatal("no move started")
 	return nil, 0
@@ -107,6 +112,16 @@ func TestSuccessorThatWaitsWithoutALaunchCausesNoPause(t *testing.T) {
 		if waited := s.chase(false); waited > 5*time.Minute {
 			t.Fatalf("move %d started only after %s", i+1, waited)
 		}
+	}
+}
+
+func TestSuccessorThatBindsAfterItsBatchStillCountsAsMoved(t *testing.T) {
+	s := newChase(t)
+	s.chase(false)
+	s.step(interval)
+	s.Refresh(s.claim)
+	if arrivals := marks.ArrivalsOf(s.claim.Annotations, s.Clock.Now()); len(arrivals) != 1 {
+		t.Errorf("the successor's node records the arrivals %v, want one", arrivals)
 	}
 }
 
