@@ -12,6 +12,9 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/berth-autoscaler/berth/pkg/apis/awsv1"
+	v1 "github.com/berth-autoscaler/berth/pkg/apis/v1"
+	"github.com/berth-autoscaler/berth/pkg/catalog"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/offerings"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
 	f "github.com/berth-autoscaler/berth/pkg/internal/testrig/fixture"
 	"github.com/berth-autoscaler/berth/pkg/plan"
@@ -312,6 +315,19 @@ func TestASmallerTypeLosesToHeadroom(t *testing.T) {
 	lo.Must0(r.compare(snap, snap.Templates[0], snap.Node("n").Pods(), true, nil))
 	if got := r.RunnersUp[0]; got.InstanceType != "c.2" || !strings.Contains(got.Cause, "room for more pods") {
 		t.Errorf("the first runner-up is %+v", got)
+	}
+}
+
+func TestSpotVarietyExplainsOnlyAsMuchAsALaunchMayPay(t *testing.T) {
+	c := contest{node: &NodeSummary{InstanceType: "c.32", PricePerHour: 1}}
+	for price, want := range map[float64]string{0.8: "a spot launch chooses", 0.1: "the pods that the node has now"} {
+		offer := offerings.Offer{
+			Offering: &catalog.Offering{CapacityType: v1.CapacityTypeSpot, Price: price},
+			Type:     &offerings.Type{InstanceType: &catalog.InstanceType{Name: "c.2"}},
+		}
+		if got := c.onPrice(offer); !strings.Contains(got, want) {
+			t.Errorf("at $%.2f the cause is %q, want %q", price, got, want)
+		}
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/resources"
 	"github.com/berth-autoscaler/berth/pkg/internal/core/snapshot"
+	"github.com/berth-autoscaler/berth/pkg/internal/core/solver"
 )
 
 // mostDearer is how many of the types that lost on price alone are shown.
@@ -184,7 +185,8 @@ func (c *contest) onPrice(offer offerings.Offer) string {
 		return fmt.Sprintf("it costs %.1f%% more", 100*(offer.Price/c.node.PricePerHour-1))
 	case offer.Price == c.node.PricePerHour:
 		return "it costs the same; of such types the newest generation is planned"
-	case offer.CapacityType == v1.CapacityTypeSpot:
+	case offer.CapacityType == v1.CapacityTypeSpot &&
+		(c.node.Progress == PlannedProgress || c.node.PricePerHour <= offer.Price*solver.SpotCeiling):
 		return "it would do, but a spot launch chooses among many types, for spare capacity as well as price"
 	case c.headroom:
 		return "it would do, but the node was planned with room for more pods, as its pool kept growing"

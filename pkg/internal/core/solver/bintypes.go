@@ -210,7 +210,7 @@ func (r *run) leaveVariety(sub *subproblem, bt *binType, others *peers) bool {
 	planned, milliCPU, ceiling := bt.template.Offers[bt.offer], sub.milliCPU(&bt.bin.Room), math.Inf(1)
 	spot, minValues := planned.CapacityType == v1.CapacityTypeSpot, len(bt.template.Pool.MinValues) > 0
 	if spot {
-		ceiling = max(planned.Price, min(planned.Price*spotCeiling, planned.Type.OnDemandPrice())) + priceTolerance
+		ceiling = max(planned.Price, min(planned.Price*SpotCeiling, planned.Type.OnDemandPrice())) + priceTolerance
 	}
 	core, charges, relaxed := r.variety(bt.template, bt.offer, func(yield func(int, bool) bool) {
 		// Those that cover the whole bin come first, and mostly there are enough of them.

@@ -20,8 +20,8 @@ import (
 const (
 	// spotVariety is how many instance types a spot node is sized for: the cheapest alone is the most interrupted.
 	spotVariety = 10
-	// spotCeiling is how much dearer than the planned offering the others of a spot launch may be.
-	spotCeiling = 1.4
+	// SpotCeiling is how much dearer than the planned offering the others of a spot launch may be.
+	SpotCeiling = 1.4
 	// priceTolerance is the difference between two prices that is only rounding.
 	priceTolerance = 1e-9
 )
@@ -100,7 +100,7 @@ func (o order) ceiling(offer int) float64 {
 	if planned.CapacityType != v1.CapacityTypeSpot {
 		return math.Inf(1)
 	}
-	most := planned.Price * spotCeiling
+	most := planned.Price * SpotCeiling
 	for other := range o.template.Values(v1.LabelCapacityType)[v1.CapacityTypeOnDemand].All() {
 		onDemand := o.template.Offers[other]
 		if onDemand.Price >= most {
