@@ -75,5 +75,6 @@ func ReadCNI(sets []*appsv1.DaemonSet) CNI {
 
 func selectsAnyLinuxNode(spec *corev1.PodSpec) bool {
 	plain := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
-	return requirements.MatchAll(requirements.OfPod(spec), requirements.Labels{Values: plain, Aliases: aliases})
+	node := requirements.Labels{Values: plain, Aliases: requirements.StandardAliases()}
+	return requirements.MatchAll(requirements.OfPod(spec), node)
 }

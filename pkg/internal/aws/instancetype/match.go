@@ -10,8 +10,6 @@ import (
 	"github.com/berth-autoscaler/berth/pkg/internal/core/requirements"
 )
 
-var aliases = requirements.StandardAliases()
-
 // OfferingLabels returns the labels that a node has beyond those of its type.
 func OfferingLabels(region string, offering catalog.Offering) map[string]string {
 	return lo.OmitByValues(lo.Assign(offering.Labels, map[string]string{

@@ -11,7 +11,6 @@ import (
 )
 
 var (
-	standard = StandardAliases()
 	typeKeys = sets.New(corev1.LabelInstanceTypeStable, corev1.LabelArchStable, corev1.LabelOSStable,
 		corev1.LabelWindowsBuild, awsv1.LabelNitroSandbox)
 	offeringKeys = sets.New(
@@ -22,10 +21,10 @@ var (
 )
 
 // VariesByOffering reports whether a label can differ between the offerings of one instance type.
-func VariesByOffering(key string) bool { return offeringKeys.Has(standard.Canonical(key)) }
+func VariesByOffering(key string) bool { return offeringKeys.Has(standardAliases.Canonical(key)) }
 
 // FromOffering reports whether a label's value follows from the offering that is bought, and not from the pool.
 func FromOffering(key string) bool {
-	return VariesByOffering(key) || typeKeys.Has(standard.Canonical(key)) ||
+	return VariesByOffering(key) || typeKeys.Has(standardAliases.Canonical(key)) ||
 		strings.HasPrefix(key, awsv1.Group+"/instance-")
 }
