@@ -27,9 +27,8 @@ func (r *run) strandingZones(pods []*podInfo) []string {
 		shape   *snapshot.Shape
 		allowed *snapshot.OfferingSet
 	}
-	for _, pod := range lo.UniqMap(pods, func(p *podInfo, _ int) reach {
-		return reach{p.shape.Hard, r.OfferingsWithVolumes(p.pod)}
-	}) {
+	reaches := lo.Map(pods, func(p *podInfo, _ int) reach { return reach{p.shape.Hard, r.OfferingsWithVolumes(p.pod)} })
+	for _, pod := range lo.Uniq(reaches) {
 		for _, c := range pod.shape.Rules.Member {
 			if domains, stranded := reached[c]; stranded {
 				reached[c] = lo.Union(domains, r.domainsOf(pod.shape, pod.allowed, topology.Zone))
