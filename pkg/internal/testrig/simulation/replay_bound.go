@@ -99,8 +99,8 @@ func (r *replay) freshPlan() (float64, error) {
 	input.Nodes, input.NodeClaims, input.CSINodes, input.Attachments = nil, nil, nil, nil
 	input.Memo, input.LaunchBackoffs, input.Live = nil, nil, false
 	result := solver.Solve(snapshot.Build(input))
-	if len(result.Unplaced) > 0 {
-		return 0, fmt.Errorf("a fresh plan leaves %d pods without a node", len(result.Unplaced))
+	if len(result.Unplaced) > 0 { // it is then too cheap, which errs against berth
+		r.meter.result.IncompleteFreshPlans++
 	}
 	return result.Cost(), nil
 }

@@ -28,6 +28,8 @@ type Report struct {
 	// MeanFreshPlanPerHour is for a plan from nothing, made every ten minutes. Only a trace with volumes has it.
 	MeanFreshPlanPerHour float64 `json:"meanFreshPlanPerHour,omitempty"`
 	OverFreshPlan        float64 `json:"overFreshPlan,omitempty"`
+	// IncompleteFreshPlans counts those that left some pod without a node.
+	IncompleteFreshPlans int `json:"incompleteFreshPlans,omitempty"`
 	// SavingsPlansUsed is the share that nodes used of the Savings Plans, as far as the bound says that the load could.
 	SavingsPlansUsed float64 `json:"savingsPlansUsed,omitempty"`
 	// Excess says where the money goes. Its parts add up to OverBound.
